@@ -1,0 +1,81 @@
+# shellcheck shell=bash
+# Sourced by the other scripts: `require GROUP...` installs what those groups lack.
+
+# Each line: group, Debian package, and a command that succeeds if something else provides it.
+requirements() {
+	cat <<'END'
+build	build-essential		command -v cc && command -v make
+build	cmake			command -v cmake
+build	fio			command -v fio
+build	dpkg-dev		command -v curl && command -v tar
+run	python3			test -x /usr/bin/python3
+run	python3-numpy		/usr/bin/python3 -c 'import numpy'
+run	python3-scipy		/usr/bin/python3 -c 'import scipy'
+run	python3-matplotlib	/usr/bin/python3 -c 'import matplotlib'
+run	jq			command -v jq
+run	kmod			command -v modprobe
+lab	qemu-system-x86		command -v qemu-system-x86_64
+lab	busybox-static		command -v busybox
+lab	xz-utils		command -v xz
+lab	zstd			command -v zstd
+lab	bc			command -v bc
+lab	bison			command -v bison
+lab	flex			command -v flex
+lab	libelf-dev		test -e /usr/include/gelf.h
+test	git			command -v git
+test	clang			command -v clang
+test	clang-format		command -v clang-format
+test	clang-tidy		command -v clang-tidy
+test	libclang-rt-dev		command -v clang
+test	libcmocka-dev		test -e /usr/include/cmocka.h
+test	mypy			/usr/bin/python3 -c 'import mypy'
+test	nvme-cli		command -v nvme
+test	pciutils		command -v setpci
+test	python3-hypothesis	/usr/bin/python3 -c 'import hypothesis'
+test	python3-pytest		/usr/bin/python3 -c 'import pytest'
+test	python3-pytest-xdist	/usr/bin/python3 -c 'import xdist'
+test	python3-venv		/usr/bin/python3 -c 'import ensurepip'
+test	shellcheck		command -v shellcheck
+test	valgrind		command -v valgrind
+END
+}
+
+has_apt() {
+	command -v apt-get >/dev/null && command -v dpkg-query >/dev/null
+}
+
+is_present() {
+	if has_apt; then
+		[ "$(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null)" = installed ]
+	else
+		PATH=$PATH:/usr/sbin:/sbin bash -c "$2" >/dev/null 2>&1
+	fi
+}
+
+require() {
+	local group package probe missing=() as_root=()
+	while read -r group package probe; do
+		if [[ " $* " == *" $group "* ]] && ! is_present "$package" "$probe"; then
+			missing+=("$package")
+			has_apt || echo "missing: $package (this check failed: $probe)" >&2
+		fi
+	done < <(requirements)
+	[ ${#missing[@]} -gt 0 ] || return 0
+
+	if ! has_apt; then
+		echo "Install your distribution's equivalents of these Debian packages, and try again." >&2
+		return 1
+	fi
+	if [ "$(id -u)" != 0 ]; then
+		if ! command -v sudo >/dev/null; then
+			echo "There is no sudo here. As root, run: apt-get install ${missing[*]}" >&2
+			return 1
+		fi
+		as_root=(sudo)
+	fi
+	echo "Installing: ${missing[*]}" >&2
+	# A third party's broken source must not stop us; the install fails if ours is broken.
+	"${as_root[@]}" apt-get -qq update >&2 || true
+	"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+		apt-get -qq -y --no-install-recommends install "${missing[@]}" >&2
+}

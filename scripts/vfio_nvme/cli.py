@@ -1,0 +1,34 @@
+"""The command line: one module for each group of subcommands."""
+
+import argparse
+from collections.abc import Sequence
+
+from .errors import ToolError
+from .lab import command as lab
+from .process import say
+
+_INTERRUPTED = 130
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(description="Measure what the IOMMU costs NVMe I/O.")
+    commands = top.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    # Each `register` adds its subcommands and sets `run`, which returns the exit status.
+    for module in (lab,):
+        module.register(commands.add_parser)
+    return top
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = parser().parse_args(argv)
+    try:
+        status: int = arguments.run(arguments)
+    except ToolError as error:
+        say(str(error))
+        return error.exit_status
+    except OSError as error:
+        say(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        return ToolError.exit_status
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    return status

@@ -1,0 +1,1 @@
+"""A QEMU guest that gives real VFIO, an IOMMU and NVMe controllers without hardware."""

@@ -1,0 +1,176 @@
+"""The `lab` subcommand."""
+
+import argparse
+import json
+import signal
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+from .. import build
+from ..arguments import AddParser, seconds, size, whole_number
+from ..errors import ToolError, UsageError
+from ..process import say
+from .spec import DOMAINS, DRIVERS, GIB, IOMMUS, MOST_CONTROLLERS, Controller, GuestSpec, Namespace
+from .vm import Guest
+
+_GRACE_SECONDS = 60
+_GUEST_OWN = ("dev", "proc", "run", "sys")
+
+
+def _properties(text: str) -> dict[str, str]:
+    pairs = [part.partition("=") for part in text.split(",") if part]
+    if not all(key and equals for key, equals, _ in pairs):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list like key=value,key=value")
+    return {key: value for key, _, value in pairs}
+
+
+def register(add_parser: AddParser) -> None:
+    parser = add_parser(
+        "lab",
+        help="run a command in a QEMU guest with emulated NVMe controllers",
+        description="Run a command in a QEMU guest, with DEVICE set to an emulated controller. "
+        "The guest sees this machine's files read-only, and may write to the current directory.",
+    )
+    add = parser.add_argument
+    add("--kernel", default="stock", help="stock (default), built, or a kernel image")
+    add("--kernel-modules", type=Path, metavar="DIR", help="that image's /lib/modules/RELEASE")
+    add("--append", default="", metavar="TEXT", help="more for the kernel's command line")
+    add("--iommu", choices=IOMMUS, default="intel", help="the IOMMU (default intel, VT-d)")
+    add("--address-bits", type=int, choices=(39, 48), default=48, help="VT-d's address width")
+    add("--driver", choices=DRIVERS, default="vfio-pci", help="what to bind (default vfio-pci)")
+    add("--domain", choices=DOMAINS, help="the IOMMU domain type for the controllers")
+    add("--cpus", type=whole_number(1, 16), default=1, metavar="N", help="default 1")
+    add("--memory", type=size, metavar="SIZE", help="default: 1.5 GiB more than the huge pages")
+    add("--hugepages", type=whole_number(0, 65536), default=256, metavar="N", help="2 MiB pages")
+    add("--hugepages-1g", type=whole_number(0, 128), default=0, metavar="N", help="1 GiB pages")
+    add("--controllers", type=whole_number(1, MOST_CONTROLLERS), default=1, metavar="N")
+    add(
+        "--controller",
+        type=_properties,
+        default={},
+        metavar="KEY=VALUE,...",
+        help="properties of QEMU's nvme device, such as mdts=3,max_ioqpairs=4",
+    )
+    add(
+        "--namespace",
+        type=_properties,
+        action="append",
+        metavar="KEY=VALUE,...",
+        help="one namespace on each controller; repeat for more. Takes size=, lba=, image=, "
+        "and properties of QEMU's nvme-ns device",
+    )
+    add("--backing", choices=("file", "null"), default="file", help="null keeps no data")
+    add("--topology", choices=("slots", "one-group", "hotplug"), default="slots")
+    add("--accel", choices=("auto", "tcg", "kvm"), default="auto", help="auto tries KVM first")
+    add("--share", type=Path, action="append", default=[], metavar="DIR", help="also writable")
+    add("--trace", action="append", default=[], metavar="PATTERN", help="QEMU events to count")
+    add("--trace-counts", type=Path, metavar="FILE", help="write the counts here, as JSON")
+    add("--timeout", type=seconds, default=3600, metavar="TIME", help="default 1h")
+    add("command", nargs="+", metavar="COMMAND", help="the program and its arguments, after --")
+    parser.set_defaults(run=_run)
+
+
+def _namespace(given: dict[str, str], backing: str) -> Namespace:
+    properties = dict(given)
+    try:
+        capacity = size(properties.pop("size", "1g"))
+        if "lba" in properties:
+            lba = str(size(properties.pop("lba")))
+            properties |= {"logical_block_size": lba, "physical_block_size": lba}
+    except argparse.ArgumentTypeError as error:
+        raise UsageError(f"--namespace: {error}.") from None
+    image = Path(properties.pop("image")).absolute() if "image" in properties else None
+    if image and not image.is_file():
+        raise UsageError(f"--namespace: {image} is not a regular file.")
+    return Namespace(size=capacity, backing=backing, image=image, properties=properties)
+
+
+def _spec(options: argparse.Namespace) -> GuestSpec:
+    if options.driver == "vfio-noiommu" and options.iommu != "none":
+        raise UsageError("--driver vfio-noiommu needs --iommu none.")
+    if options.driver == "vfio-pci" and options.iommu == "none":
+        raise UsageError("with --iommu none, use --driver uio_pci_generic, vfio-noiommu or nvme.")
+    if options.trace_counts and not options.trace:
+        raise UsageError("--trace-counts needs --trace.")
+    for share in options.share:
+        if not share.is_dir():
+            raise UsageError(f"--share: {share} is not a directory.")
+    huge = (options.hugepages << 21) + options.hugepages_1g * GIB
+    # A 1 GiB page needs an aligned gigabyte, and the first two hold the kernel and firmware.
+    memory = options.memory or huge + 3 * GIB // 2 + (GIB if options.hugepages_1g else 0)
+    if memory < huge + GIB // 4:
+        raise UsageError(f"--memory must be 256 MiB above the {huge >> 20} MiB of huge pages.")
+    namespaces = tuple(_namespace(given, options.backing) for given in options.namespace or [{}])
+    return GuestSpec(
+        kernel=options.kernel,
+        kernel_modules=options.kernel_modules,
+        kernel_arguments=options.append,
+        iommu=options.iommu,
+        address_bits=options.address_bits,
+        driver=options.driver,
+        domain=options.domain,
+        cpus=options.cpus,
+        memory=memory,
+        huge_pages_2m=options.hugepages,
+        huge_pages_1g=options.hugepages_1g,
+        controllers=(Controller(namespaces, options.controller),) * options.controllers,
+        topology=options.topology,
+        accelerator=options.accel,
+        shares=tuple(share.resolve() for share in options.share),
+    )
+
+
+def with_engine(spec: GuestSpec) -> GuestSpec:
+    """Let fio and the tool in the guest find the engine."""
+    directory = str(build.engine_directory())
+    variables = {"LD_LIBRARY_PATH": directory, build.ENGINE_DIR_VARIABLE: directory}
+    return replace(spec, environment={**variables, **spec.environment})
+
+
+def relay(guest: Guest, argv: Sequence[str], timeout: float, cwd: Path | str = "/tmp") -> int:
+    """Run a program as if it ran here: pass on its output, Ctrl-C and its exit status."""
+    number = guest.start(argv, cwd)
+    interrupts: list[float] = []
+
+    def interrupt(received: int, _frame: object) -> None:
+        if interrupts:
+            raise KeyboardInterrupt
+        interrupts.append(time.monotonic())
+        guest.signal(number, "INT" if received == signal.SIGINT else "TERM")
+
+    with ExitStack() as stack:
+        for caught in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            stack.callback(signal.signal, caught, signal.signal(caught, interrupt))
+        files = [stack.enter_context(file.open("rb")) for file in guest.output_files(number)]
+
+        def copy_output() -> None:
+            for file, stream in zip(files, (sys.stdout, sys.stderr), strict=True):
+                stream.buffer.write(file.read())
+                stream.flush()
+            if interrupts and time.monotonic() - interrupts[0] > _GRACE_SECONDS:
+                raise ToolError(f"the command ignored the signal for {_GRACE_SECONDS} s.")
+
+        status = guest.wait(number, timeout, copy_output)
+    return status  # noqa: RET504 (mypy thinks that an ExitStack may swallow exceptions)
+
+
+def _run(options: argparse.Namespace) -> int:
+    spec, cwd = _spec(options), Path.cwd()
+    if len(cwd.parts) > 1 and cwd.parts[1] not in _GUEST_OWN:
+        spec = replace(spec, shares=(cwd, *spec.shares))
+    else:
+        cwd = Path("/tmp")
+    patterns = [pattern for given in options.trace for pattern in given.split(",")]
+    with Guest(with_engine(spec)) as guest, guest.tracer.counting(*patterns) as counts:
+        status = relay(guest, options.command, options.timeout, cwd)
+    if options.trace_counts:
+        options.trace_counts.write_text(json.dumps(counts, indent=2) + "\n")
+    else:
+        for event, count in counts.items():
+            if count or event in patterns:
+                say(f"trace: {event} {count}")
+    return status

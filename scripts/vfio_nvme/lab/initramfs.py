@@ -1,0 +1,87 @@
+"""The guest's first file system: busybox, the guest's scripts and the kernel's modules."""
+
+import gzip
+import lzma
+import os
+import shlex
+import shutil
+import stat
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..errors import ToolError
+from .kernel import Kernel
+from .spec import GuestSpec
+
+_GUEST_SCRIPTS = Path(__file__).with_name("guest")
+_MODULES = (
+    *("virtio_pci", "virtio-iommu", "9pnet_virtio", "9p"),
+    *("vfio_iommu_type1", "vfio-pci", "uio_pci_generic", "pci-stub", "nvme"),
+)
+
+
+def _module_files(directory: Path) -> list[Path]:
+    """Those of _MODULES that this kernel has as modules, each after what it needs."""
+    needs = {}
+    for line in (directory / "modules.dep").read_text().splitlines():
+        file, _, dependencies = line.partition(":")
+        name = Path(file).name.partition(".")[0].replace("-", "_")
+        needs[name] = [*reversed(dependencies.split()), file]
+    files = [file for name in _MODULES for file in needs.get(name.replace("-", "_"), [])]
+    return [directory / file for file in dict.fromkeys(files)]
+
+
+def _unpacked(module: Path) -> bytes:
+    if module.suffix == ".zst":
+        return subprocess.run(["zstd", "-dc", module], capture_output=True, check=True).stdout
+    data = module.read_bytes()
+    if module.suffix == ".xz":
+        return lzma.decompress(data)
+    return gzip.decompress(data) if module.suffix == ".gz" else data
+
+
+def _settings(spec: GuestSpec) -> str:
+    exported = {
+        "HOME": "/tmp",
+        "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+        "LANG": "C.UTF-8",
+        "DEVICE": next(iter(spec.addresses()), ""),
+        "DEVICES": " ".join(spec.addresses()),
+        "VFIO_NVME_LAB": spec.accelerator,
+        **spec.environment,
+    }
+    exported["PATH"] += ":/run/lab/bin"
+    private = {"iommu": spec.iommu, "driver": spec.driver, "domain": spec.domain or ""}
+    lines = [f"export {name}={shlex.quote(value)}" for name, value in exported.items()]
+    lines += [f"lab_{name}={shlex.quote(value)}" for name, value in private.items()]
+    lines.append(shlex.join(["set", "--", *map(str, spec.shares)]))
+    return "\n".join(lines) + "\n"
+
+
+def _files(spec: GuestSpec, kernel: Kernel) -> Iterator[tuple[str, bytes]]:
+    busybox = shutil.which("busybox")
+    if not busybox:
+        raise ToolError("the lab needs a static busybox. Install busybox-static.")
+    yield "lab/busybox", Path(busybox).read_bytes()
+    yield "lab/settings", os.fsencode(_settings(spec))
+    for script in _GUEST_SCRIPTS.iterdir():
+        yield "init" if script.name == "init" else f"lab/bin/{script.name}", script.read_bytes()
+    for index, module in enumerate(_module_files(kernel.modules) if kernel.modules else []):
+        yield f"modules/{index:02}.ko", _unpacked(module)
+
+
+def _cpio_record(name: str, mode: int, data: bytes = b"") -> bytes:
+    """One member in the "newc" format, the only one that the kernel reads."""
+    fields = (0, mode, 0, 0, 1, 0, len(data), 0, 0, 0, 0, len(name) + 1, 0)
+    head = ("070701" + "".join(f"{field:08x}" for field in fields) + name + "\0").encode()
+    return b"".join(part + bytes(-len(part) % 4) for part in (head, data))
+
+
+def write(path: Path, spec: GuestSpec, kernel: Kernel) -> None:
+    with path.open("wb") as archive:
+        for directory in ("lab", "lab/bin", "modules", "host", "proc", "sys"):
+            archive.write(_cpio_record(directory, stat.S_IFDIR | 0o755))
+        for name, data in _files(spec, kernel):
+            archive.write(_cpio_record(name, stat.S_IFREG | 0o755, data))
+        archive.write(_cpio_record("TRAILER!!!", 0))

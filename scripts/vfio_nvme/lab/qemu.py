@@ -1,0 +1,117 @@
+"""QEMU's command line for a guest."""
+
+import errno
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+from .spec import FIRST_SLOT, GuestSpec, Namespace
+
+PROGRAM = "qemu-system-x86_64"
+_NVME_PCI_ID = "1b36:0010"
+
+
+def _option(head: str, properties: Mapping[str, object]) -> str:
+    # QEMU reads a doubled comma as a literal one.
+    pairs = [f"{key}={str(value).replace(',', ',,')}" for key, value in properties.items()]
+    return ",".join([head, *pairs])
+
+
+def _iommu(spec: GuestSpec) -> list[str]:
+    devices = {
+        "intel": f"intel-iommu,intremap=on,aw-bits={spec.address_bits}",
+        "amd": "amd-iommu,intremap=on",
+        "virtio": "virtio-iommu-pci",
+    }
+    return [] if spec.iommu == "none" else ["-device", devices[spec.iommu]]
+
+
+def _kernel_arguments(spec: GuestSpec) -> str:
+    words = ["console=ttyS0", "quiet", "panic=-1", "no_timer_check", "tsc=reliable"]
+    # Keeps the kernel's driver off the controllers until the guest's script binds them.
+    words.append(f"pci-stub.ids={_NVME_PCI_ID}")
+    if spec.iommu == "intel":
+        words.append("intel_iommu=on")
+    words += ["default_hugepagesz=2M", "hugepagesz=2M", f"hugepages={spec.huge_pages_2m}"]
+    if spec.huge_pages_1g:
+        words += ["hugepagesz=1G", f"hugepages={spec.huge_pages_1g}"]
+    return " ".join([*words, spec.kernel_arguments])
+
+
+def _share(tag: str, path: Path, *, writable: bool) -> list[str]:
+    properties = {"id": tag, "path": path, "security_model": "none", "multidevs": "remap"}
+    properties["readonly"] = "off" if writable else "on"
+    device = f"virtio-9p-pci,fsdev={tag},mount_tag={tag}"
+    return ["-fsdev", _option("local", properties), "-device", device]
+
+
+def _drive(name: str, namespace: Namespace, scratch: Path) -> list[str]:
+    arguments = []
+    node: dict[str, object]
+    if namespace.backing == "null" and not namespace.image:
+        node = {"driver": "null-co", "size": namespace.size, "read-zeroes": True}
+    else:
+        image = namespace.image or scratch / f"{name}.img"
+        if not namespace.image:
+            with image.open("wb") as file:
+                file.truncate(namespace.size)
+        node = {"driver": "file", "filename": str(image), "discard": "unmap"}
+        # A temporary image need not outlive a power cut of the host.
+        node["cache"] = {"no-flush": not namespace.image}
+    if namespace.errors:
+        rules = [dict(rule, errno=errno.EIO) for rule in namespace.errors]
+        faulty = {"driver": "blkdebug", "image": node, "inject-error": rules}
+        node = {"driver": "raw", "file": faulty}
+    if namespace.throttle:
+        arguments += ["-object", f"throttle-group,id={namespace.throttle}"]
+        node = {"driver": "throttle", "throttle-group": namespace.throttle, "file": node}
+    return [*arguments, "-blockdev", json.dumps({**node, "node-name": name, "discard": "unmap"})]
+
+
+def _controllers(spec: GuestSpec, scratch: Path) -> list[str]:
+    arguments = []
+    if spec.topology == "hotplug":
+        arguments += ["-global", "ICH9-LPC.acpi-pci-hotplug-with-bridge-support=off"]
+    for index, controller in enumerate(spec.controllers):
+        name, slot = f"nvme{index}", f"{FIRST_SLOT + index:x}.0"
+        place = {"addr": slot}
+        if spec.topology == "one-group":
+            place = {"addr": f"{FIRST_SLOT:x}.{index}", "multifunction": "on"}
+        elif spec.topology == "hotplug":
+            port = f"pcie-root-port,id=port{index},addr={slot},chassis=1,slot={index + 1}"
+            arguments += ["-device", port]
+            place = {"bus": f"port{index}"}
+        properties = {"id": name, "serial": f"lab{index}", **place, **controller.properties}
+        arguments += ["-device", _option("nvme", properties)]
+        for number, namespace in enumerate(controller.namespaces, start=1):
+            drive = f"{name}n{number}"
+            arguments += _drive(drive, namespace, scratch)
+            shape = {"bus": name, "drive": drive, "nsid": number, "shared": "off"}
+            arguments += ["-device", _option("nvme-ns", {**shape, **namespace.properties})]
+    return arguments
+
+
+def command_line(spec: GuestSpec, kernel_image: Path, scratch: Path) -> list[str]:
+    """Everything but the control sockets. Creates the drives' images in `scratch`."""
+    if spec.accelerator == "kvm":
+        machine = ["-machine", "q35,kernel-irqchip=split", "-accel", "kvm", "-cpu", "host"]
+    else:
+        machine = ["-machine", "q35", "-accel", "tcg,thread=multi", "-cpu", "max"]
+    shares = _share("root", Path("/"), writable=False)
+    shares += _share("exchange", scratch / "exchange", writable=True)
+    for index, path in enumerate(spec.shares):
+        shares += _share(f"share{index}", path, writable=True)
+    return [
+        PROGRAM,
+        *machine,
+        *("-smp", str(spec.cpus), "-m", f"{spec.memory >> 20}M"),
+        *("-nodefaults", "-display", "none", "-no-reboot"),
+        *("-chardev", _option("file", {"id": "console", "path": scratch / "console"})),
+        *("-serial", "chardev:console", "-D", str(scratch / "trace")),
+        *_iommu(spec),
+        *("-kernel", str(kernel_image), "-initrd", str(scratch / "initramfs")),
+        *("-append", _kernel_arguments(spec)),
+        *shares,
+        *_controllers(spec, scratch),
+        *spec.qemu_arguments,
+    ]

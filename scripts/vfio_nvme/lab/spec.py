@@ -1,0 +1,72 @@
+"""What a guest is made of."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+GIB = 1 << 30
+IOMMUS = ("intel", "amd", "virtio", "none")
+DRIVERS = ("vfio-pci", "vfio-noiommu", "uio_pci_generic", "nvme", "pci-stub", "none")
+DOMAINS = ("identity", "DMA", "DMA-FQ")
+MOST_CONTROLLERS = 8
+FIRST_SLOT = 0x10
+
+
+@dataclass(frozen=True)
+class Namespace:
+    size: int = GIB
+    # "file" keeps data in a sparse image; "null" reads zeros, and is the one to time.
+    backing: str = "file"
+    # An existing raw image, in place of a temporary one.
+    image: Path | None = None
+    # Properties of QEMU's nvme-ns device, such as logical_block_size or nsid.
+    properties: Mapping[str, str] = field(default_factory=dict)
+    # Rules for QEMU's blkdebug, such as {"event": "read_aio", "sector": 8}.
+    errors: tuple[Mapping[str, object], ...] = ()
+    # The name of a throttle group, with which Guest.stall holds commands.
+    throttle: str | None = None
+
+
+@dataclass(frozen=True)
+class Controller:
+    namespaces: tuple[Namespace, ...] = (Namespace(),)
+    # Properties of QEMU's nvme device, such as mdts or max_ioqpairs. The serial is lab0, lab1...
+    properties: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class GuestSpec:
+    kernel: str = "stock"
+    kernel_modules: Path | None = None
+    kernel_arguments: str = ""
+    iommu: str = "intel"
+    address_bits: int = 48
+    driver: str = "vfio-pci"
+    # None is the driver's need: identity for uio_pci_generic, else the kernel's default.
+    domain: str | None = None
+    cpus: int = 1
+    memory: int = 2 * GIB
+    huge_pages_2m: int = 256
+    huge_pages_1g: int = 0
+    controllers: tuple[Controller, ...] = (Controller(),)
+    # "slots" gives each controller an IOMMU group, "one-group" makes them functions of one
+    # device, and "hotplug" puts each behind a PCIe root port.
+    topology: str = "slots"
+    accelerator: str = "auto"
+    # Directories that the guest may write to. It sees the rest of the host read-only.
+    shares: tuple[Path, ...] = ()
+    environment: Mapping[str, str] = field(default_factory=dict)
+    qemu_arguments: tuple[str, ...] = ()
+    # How long the guest may stay silent, when booting or later, before it counts as wedged.
+    silence_seconds: float = 120
+
+    def addresses(self) -> list[str]:
+        """Each controller's PCI address inside the guest."""
+        return [
+            {
+                "slots": f"0000:00:{FIRST_SLOT + index:02x}.0",
+                "one-group": f"0000:00:{FIRST_SLOT:02x}.{index}",
+                "hotplug": f"0000:{index + 1:02x}:00.0",
+            }[self.topology]
+            for index in range(len(self.controllers))
+        ]

@@ -1,0 +1,55 @@
+"""Exact counts of device events, from QEMU's trace."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from ..errors import UsageError
+from .channel import Monitor
+
+# Some builds put "PID@TIME:" before an event's name.
+_EVENT = re.compile(rb"(?m)^(?:\d+@[\d.]+:)?(\w+)(?: |$)")
+
+
+class Tracer:
+    def __init__(self, monitor: Monitor, log: Path) -> None:
+        self._monitor = monitor
+        self._log = log
+        self._users: Counter[str] = Counter()
+
+    def _events(self, patterns: Sequence[str]) -> list[str]:
+        names = []
+        known = {event["name"] for event in self._state("*")}
+        for pattern in patterns:
+            events = self._state(pattern) if "*" in pattern or pattern in known else []
+            if not events:
+                raise UsageError(f"QEMU has no trace event {pattern}. List them: -trace help.")
+            names += [event["name"] for event in events]
+        return list(dict.fromkeys(names))
+
+    def _state(self, pattern: str) -> list[dict[str, str]]:
+        return list(self._monitor.execute("trace-event-get-state", name=pattern))
+
+    def _use(self, events: Sequence[str], change: int) -> None:
+        for event in events:
+            self._users[event] += change
+            self._monitor.execute(
+                "trace-event-set-state", name=event, enable=self._users[event] > 0
+            )
+
+    @contextmanager
+    def counting(self, *patterns: str) -> Iterator[dict[str, int]]:
+        """Yield a dictionary that, after the block, has a count for every matching event."""
+        counts = dict.fromkeys(self._events(patterns), 0)
+        start = self._log.stat().st_size if self._log.exists() else 0
+        self._use(list(counts), +1)
+        yield counts
+        self._use(list(counts), -1)
+        with self._log.open("rb") as log:
+            log.seek(start)
+            while lines := log.readlines(1 << 22):
+                for event, count in Counter(_EVENT.findall(b"".join(lines))).items():
+                    if event.decode() in counts:
+                        counts[event.decode()] += count

@@ -1,0 +1,41 @@
+"""Helper programs, and progress lines on standard error."""
+
+import shlex
+import subprocess
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from .errors import ToolError
+
+_TAIL_LINES = 25
+
+
+def say(message: str) -> None:
+    print(f"vfio-nvme: {message}", file=sys.stderr, flush=True)
+
+
+def tail(text: str) -> str:
+    return "\n".join(text.rstrip().splitlines()[-_TAIL_LINES:])
+
+
+def run(*argv: str | Path, cwd: Path | None = None, env: Mapping[str, str] | None = None) -> str:
+    """Return a program's standard output; a failure carries the end of what it printed."""
+    words = [str(word) for word in argv]
+    try:
+        done = subprocess.run(
+            words,
+            cwd=cwd,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            check=False,
+        )
+    except FileNotFoundError:
+        raise ToolError(f"{words[0]} is not installed.") from None
+    if done.returncode != 0:
+        output = tail(done.stdout + done.stderr)
+        raise ToolError(f"`{shlex.join(words)}` ended with status {done.returncode}:\n{output}")
+    return done.stdout
