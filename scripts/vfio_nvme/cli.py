@@ -3,8 +3,11 @@
 import argparse
 from collections.abc import Sequence
 
+from .analysis import command as analysis
 from .errors import ToolError
+from .experiments import command as experiments
 from .lab import command as lab
+from .machine import command as machine
 from .process import say
 
 _INTERRUPTED = 130
@@ -14,7 +17,7 @@ def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(description="Measure what the IOMMU costs NVMe I/O.")
     commands = top.add_subparsers(title="commands", metavar="COMMAND", required=True)
     # Each `register` adds its subcommands and sets `run`, which returns the exit status.
-    for module in (lab,):
+    for module in (experiments, analysis, machine, lab):
         module.register(commands.add_parser)
     return top
 

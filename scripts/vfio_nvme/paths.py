@@ -7,3 +7,7 @@ ROOT = SCRIPTS.parent
 TOOL = SCRIPTS / "vfio-nvme"
 JOBS = ROOT / "jobs"
 RESULTS = ROOT / "results"
+
+
+def default_runs_directory() -> Path:
+    return RESULTS / "runs"

@@ -82,6 +82,9 @@ def _controllers(spec: GuestSpec, scratch: Path) -> list[str]:
             arguments += ["-device", port]
             place = {"bus": f"port{index}"}
         properties = {"id": name, "serial": f"lab{index}", **place, **controller.properties}
+        if "subsys" in properties:
+            # A subsystem makes the kernel put a multipath head over each namespace.
+            arguments += ["-device", _option("nvme-subsys", {"id": properties["subsys"]})]
         arguments += ["-device", _option("nvme", properties)]
         for number, namespace in enumerate(controller.namespaces, start=1):
             drive = f"{name}n{number}"

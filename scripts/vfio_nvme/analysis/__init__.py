@@ -1,0 +1,1 @@
+"""From raw results to rows, findings, figures and comparisons. Needs no device."""

@@ -1,0 +1,125 @@
+"""The `report`, `compare` and `iotlb` subcommands. Each imports what it needs when it runs."""
+
+import argparse
+import json
+import re
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from .. import paths
+from ..arguments import AddParser, whole_number
+from ..errors import UsageError
+
+if TYPE_CHECKING:
+    from .raw import Run
+
+
+def _percentage(text: str) -> float:
+    if not re.fullmatch(r"\d+(\.\d+)?%?", text) or float(text.rstrip("%")) >= 100:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a percentage below 100, such as 5")
+    return float(text.rstrip("%"))
+
+
+def register(add_parser: AddParser) -> None:
+    parser = add_parser("report", help="rebuild a run's report, or overlay several runs")
+    add = parser.add_argument
+    add("runs", nargs="+", type=Path, metavar="RUN", help="a run directory, or fio's JSON file")
+    add("--out", type=Path, metavar="DIR", help="default: the run itself, or a new directory")
+    add("--json", action="store_true", help="print the findings as JSON")
+    parser.set_defaults(run=_report)
+
+    parser = add_parser(
+        "compare",
+        help="look for regressions between runs",
+        description="Each side is a run, a directory of runs, or several joined by commas. "
+        "Exits 1 for a regression beyond both the noise and the threshold.",
+    )
+    add = parser.add_argument
+    add("base", metavar="BASE")
+    add("new", metavar="NEW")
+    add("--threshold", type=_percentage, default=5, metavar="PERCENT", help="default 5")
+    add("--gate", action="store_true", help="also fail on missing points, other modes and noise")
+    add("--format", choices=("table", "markdown", "json"), default="table")
+    for form in ("markdown", "json"):
+        add(f"--{form}", dest="format", action="store_const", const=form, help=f"--format {form}")
+    parser.set_defaults(run=_compare)
+
+    parser = add_parser("iotlb", help="find the IOTLB's size in a CSV file of pages,median_ns")
+    add = parser.add_argument
+    add("file", type=Path, metavar="FILE.csv")
+    add("--series", metavar="NAME", help="which, if a column `series` has several")
+    add("--min-pages", type=whole_number(1, 2**40), default=1, metavar="N", help="ignore fewer")
+    add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark: . or ,")
+    add("--json", action="store_true", help="print JSON")
+    parser.set_defaults(run=_iotlb)
+
+
+def _load(sources: Sequence[Path]) -> list["Run"]:
+    from ..experiments import manifest
+    from . import foreign, raw
+
+    if len({source.resolve() for source in sources}) < len(sources):
+        raise UsageError("the same run is named twice.")
+    runs = [foreign.load(s) if s.is_file() else raw.load(s, manifest.load(s)) for s in sources]
+    if len({run.name for run in runs}) < len(runs):
+        for run, source in zip(runs, sources, strict=True):
+            run.name = str(source)
+    return runs
+
+
+def _report(options: argparse.Namespace) -> int:
+    from ..experiments import manifest
+    from . import report
+
+    runs, (first, *others) = _load(options.runs), options.runs
+    own = None if others or first.is_file() else first
+    fresh = paths.default_runs_directory() / time.strftime("report-%Y%m%d-%H%M%S")
+    directory = options.out or own or fresh
+    if (directory / manifest.FILE).exists() and not (own and directory.samefile(own)):
+        raise UsageError(f"{directory} has a run's own report. Choose another --out.")
+    report.write_and_print(runs, directory, as_json=options.json)
+    return 0
+
+
+def _side(text: str) -> list["Run"]:
+    from ..experiments import manifest
+
+    sources = []
+    for path in map(Path, [text] if Path(text).exists() else text.split(",")):
+        inner = sorted(file.parent for file in path.glob(f"*/{manifest.FILE}"))
+        sources += inner if inner and not (path / manifest.FILE).exists() else [path]
+    return _load(sources)
+
+
+def _compare(options: argparse.Namespace) -> int:
+    from . import compare, verdict
+
+    comparison = compare.compare(_side(options.base), _side(options.new), options.threshold)
+    if not comparison.changes and not (options.gate and comparison.objections):
+        raise UsageError(f"{options.base} and {options.new} have no measured point in common.")
+    print(verdict.render(comparison, options.format, gate=options.gate))
+    return 0 if verdict.passes(comparison, gate=options.gate) else 1
+
+
+def _iotlb(options: argparse.Namespace) -> int:
+    from . import iotlb, series_file
+
+    found = series_file.read(options.file, options.series, options.decimal)
+    medians = {pages: values for pages, values in found.items() if pages >= options.min_pages}
+    if not iotlb.can_decide(medians):
+        raise UsageError(
+            f"{options.file} has {len(medians)} page count(s). Telling a step from noise takes "
+            "four, or two with several repeats."
+        )
+    step = iotlb.estimate(medians)
+    if options.json:
+        print(json.dumps(iotlb.as_json(step), indent=2))
+    elif step:
+        low, high = step.miss_ns_interval
+        print(f"{step.last_fit_pages} pages fit, and {step.first_miss_pages} miss.")
+        print(f"A miss costs {step.miss_ns:.0f} ns (95% interval {low:.0f} to {high:.0f}).")
+    else:
+        print(f"There is no step from {min(medians)} to {max(medians)} pages.")
+    return 0

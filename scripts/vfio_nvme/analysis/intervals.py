@@ -1,0 +1,86 @@
+"""Estimates with 95% confidence intervals, from the rounds of a run."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from statistics import fmean, stdev
+
+from scipy.special import stdtrit
+
+from ..experiments.manifest import Point
+from .metrics import Metric
+from .raw import COUNTED, TIMED, Run
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    # None from a single round.
+    low: float | None = None
+    high: float | None = None
+
+    def text(self) -> str:
+        if self.low is None or self.high is None:
+            return figure(self.value)
+        return f"{figure(self.value)} ({figure(self.low)} to {figure(self.high)})"
+
+    def change(self) -> str:
+        """A ratio, as a change in percent."""
+        if self.low is None or self.high is None:
+            return f"{percent(self.value)} (one round)"
+        return f"{percent(self.value)} ({percent(self.low)} to {percent(self.high)})"
+
+
+def figure(value: float) -> str:
+    """Three significant digits, and no exponent."""
+    decimals = 2 - math.floor(math.log10(abs(value))) if value else 0
+    return f"{value:.{max(0, decimals)}f}"
+
+
+def percent(ratio: float) -> str:
+    change = (ratio - 1) * 100
+    return f"{change:+.{1 if abs(change) < 10 else 0}f}%"
+
+
+def typical(values: Collection[float]) -> Estimate | None:
+    """The geometric mean with Student's interval, since noise in timings is proportional."""
+    if not values:
+        return None
+    if min(values) <= 0:
+        return Estimate(fmean(values))
+    logs = [math.log(value) for value in values]
+    centre = fmean(logs)
+    if len(logs) == 1:
+        return Estimate(math.exp(centre))
+    margin = float(stdtrit(len(logs) - 1, 0.975)) * stdev(logs) / math.sqrt(len(logs))
+    return Estimate(*(math.exp(centre + side * margin) for side in (0, -1, 1)))
+
+
+def values(run: Run, point: Point, metric: Metric) -> dict[int, float]:
+    """By round."""
+    role = COUNTED if metric.column.startswith("iotlb_") else TIMED
+    found = {number: metric.of(sample.row) for number, sample in run.rounds(point, role).items()}
+    return {number: value for number, value in found.items() if value is not None}
+
+
+def level(run: Run, point: Point, metric: Metric) -> Estimate | None:
+    if run.manifest.experiments[point.experiment].paired and metric.column == "median_ns":
+        medians = run.paired_medians(run.points(point.experiment, point.panel, point.series))
+        return typical([median * metric.factor for median in medians.get(point.x or 0, [])])
+    return typical(values(run, point, metric).values())
+
+
+def baseline_of(run: Run, point: Point) -> Point | None:
+    baseline = run.manifest.series_of(point).baseline
+    return replace(point, series=baseline) if baseline else None
+
+
+def ratios(run: Run, point: Point, metric: Metric) -> list[float]:
+    """The point over its baseline, within each round."""
+    baseline = baseline_of(run, point)
+    below = values(run, baseline, metric) if baseline else {}
+    return [value / below[n] for n, value in values(run, point, metric).items() if below.get(n)]
+
+
+def overhead(run: Run, point: Point, metric: Metric) -> Estimate | None:
+    return typical(ratios(run, point, metric))

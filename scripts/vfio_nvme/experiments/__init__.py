@@ -1,0 +1,1 @@
+"""Declaring, planning and running experiments. The standard library alone."""

@@ -1,0 +1,148 @@
+"""A run's plan and its machines: manifest.json, format 1."""
+
+import json
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from .. import files
+from ..errors import UsageError
+from . import jobfile
+from .jobfile import Options
+
+FORMAT = 1
+FILE = "manifest.json"
+# The platform of a run outside the lab.
+HOST = "host"
+
+
+@dataclass
+class Series:
+    label: str
+    colour: str
+    driver: str = "vfio-pci"
+    domain: str | None = None
+    # The kind of IOMMU that it needs, if it needs a certain one.
+    iommu: str | None = None
+    # The series that its overhead is measured against.
+    baseline: str | None = None
+    options: Options = field(default_factory=dict)
+
+
+@dataclass
+class Panel:
+    title: str
+    metric: str
+
+
+@dataclass
+class Experiment:
+    title: str
+    plot: str
+    panels: dict[str, Panel]
+    series: dict[str, Series]
+    sweep: str | None = None
+    values: list[int] = field(default_factory=list)
+    headline: bool = False
+    exact_latency: bool = False
+    counters: bool = False
+    pcie_ceiling: bool = False
+    tolerance: int | None = None
+    note: str = ""
+    # How its scale departs from the published parameters.
+    differences: list[str] = field(default_factory=list)
+
+    @property
+    def paired(self) -> bool:
+        """Whether each point follows a reference: the same job at the sweep's first value."""
+        return self.plot == "iotlb"
+
+
+@dataclass
+class Point:
+    experiment: str
+    panel: str
+    series: str
+    x: int | None
+    options: Options
+    rounds: int
+    platform: str = HOST
+    drives: int = 1
+    # 0 for a declared point, else the refinement that added it.
+    stage: int = 0
+    # Why it cannot run, or how it falls short: {"skipped"|"reduced"|"oversubscribed": reason}.
+    limits: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def key(self) -> str:
+        parts = (self.experiment, self.panel, self.series, self.x)
+        return "/".join(str(part) for part in parts if part is not None)
+
+    @property
+    def runnable(self) -> bool:
+        return "skipped" not in self.limits
+
+    @property
+    def uses_engine(self) -> bool:
+        return self.options.get("ioengine") == "vfio-nvme"
+
+    @property
+    def threads(self) -> int:
+        return jobfile.threads(self.options) * self.drives
+
+    def limit(self, kind: str, reason: str) -> None:
+        self.limits[kind] = "; ".join(filter(None, (self.limits.get(kind), reason)))
+
+
+@dataclass
+class Manifest:
+    created: str
+    commit: str | None
+    scale: str
+    seed: int
+    # None when the results come from elsewhere, and do not say.
+    emulated: bool | None
+    experiments: dict[str, Experiment]
+    points: list[Point]
+    settle_seconds: float = 0
+    refinements: int = 0
+    # What the command line chose, so that a resumed run can be held to it.
+    choices: dict[str, Any] = field(default_factory=dict)
+    # The lab's guests by platform, and what each platform turned out to be once it was planned.
+    lab: dict[str, dict[str, Any]] = field(default_factory=dict)
+    machines: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    def series_of(self, point: Point) -> Series:
+        return self.experiments[point.experiment].series[point.series]
+
+    def on(self, platform: str) -> list[Point]:
+        return [point for point in self.points if point.platform == platform]
+
+    def save(self, directory: Path) -> None:
+        fields: dict[str, Any] = {**vars(self), "points": [vars(point) for point in self.points]}
+        fields["experiments"] = {name: asdict(each) for name, each in self.experiments.items()}
+        files.write_json(directory / FILE, {"format": FORMAT, **fields})
+
+
+def _experiment(fields: dict[str, Any]) -> Experiment:
+    panels = {name: Panel(**panel) for name, panel in fields["panels"].items()}
+    series = {name: Series(**each) for name, each in fields["series"].items()}
+    return replace(Experiment(**fields), panels=panels, series=series)
+
+
+def load(directory: Path) -> Manifest:
+    path = directory / FILE
+    if not path.is_file():
+        raise UsageError(f"{directory} is not a run directory: there is no {path}.")
+    try:
+        fields = json.loads(path.read_bytes())
+        if (found := fields.pop("format")) != FORMAT:
+            raise UsageError(f"{path} has format {found!r}; this version reads format {FORMAT}.")
+        fields["experiments"] = {name: _experiment(e) for name, e in fields["experiments"].items()}
+        fields["points"] = [Point(**point) for point in fields["points"]]
+        manifest = Manifest(**fields)
+        for point in manifest.points:
+            manifest.series_of(point)
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise UsageError(f"{path} is truncated, or is not a run's manifest: {error}.") from None
+    return manifest

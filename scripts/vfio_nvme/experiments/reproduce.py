@@ -1,0 +1,222 @@
+"""`reproduce`: starts or resumes a run directory, has it measured, and reports on it."""
+
+import argparse
+import fcntl
+import json
+import os
+import secrets
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from .. import paths, process
+from ..analysis import raw
+from ..errors import ToolError, UsageError
+from ..machine import pci
+from ..process import say
+from . import in_lab, jobfile, plan, runner
+from . import manifest as manifests
+from .declarations import Catalogue
+from .manifest import HOST, Manifest
+
+_LAB_OPTIONS = ("kernel", "kernel_modules", "append", "iommu")
+# A resumed run keeps these.
+_CHOICES = ("only", "all", "scale", "repeats", "seed", "read_only", *_LAB_OPTIONS)
+_MOST_DRIVES = 8
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _devices(options: argparse.Namespace) -> list[pci.Device]:
+    if options.erase and options.read_only:
+        raise UsageError("--erase and --read-only contradict each other.")
+    if options.erase and not options.device:
+        raise UsageError("--erase needs --device. The lab's drives are emulated.")
+    for name in _LAB_OPTIONS:
+        if options.device and getattr(options, name):
+            raise UsageError(f"{_flag(name)} is for the lab, and --device is for real drives.")
+    devices = [pci.find(address) for address in options.device or []]
+    if len(set(devices)) < len(devices) or len(devices) > _MOST_DRIVES:
+        raise UsageError(f"--device takes up to {_MOST_DRIVES} different addresses.")
+    return devices
+
+
+def _locate_kernel(options: argparse.Namespace) -> None:
+    if options.kernel not in (None, "stock", "built"):
+        if not Path(options.kernel).is_file():
+            raise UsageError(
+                f"--kernel takes stock, built or an image; {options.kernel} is no file."
+            )
+        options.kernel = os.path.abspath(options.kernel)
+    if options.kernel_modules:
+        options.kernel_modules = os.path.abspath(options.kernel_modules)
+
+
+def _commit() -> str | None:
+    if (paths.ROOT / ".git").exists():
+        with suppress(ToolError):
+            # The checkout's owner and the root who runs this often differ.
+            git = ("git", "-c", f"safe.directory={paths.ROOT}", "-C", paths.ROOT)
+            return process.run(*git, "rev-parse", "--short=12", "HEAD").strip()
+    return None
+
+
+def _new_manifest(options: argparse.Namespace, devices: Sequence[pci.Device]) -> Manifest:
+    catalogue = Catalogue(options.jobs)
+    scale = options.scale or ("full" if devices else "quick")
+    settings = catalogue.scales[scale]
+    seed = secrets.randbelow(2**32) if options.seed is None else options.seed
+    manifest = Manifest(
+        created=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+        commit=_commit(),
+        scale=scale,
+        seed=seed,
+        emulated=not devices or any(device.emulated for device in devices),
+        experiments={},
+        points=[],
+        settle_seconds=jobfile.duration(settings["settle"]),
+        refinements=int(settings["refinements"]),
+        choices={name: getattr(options, name) for name in _CHOICES}
+        | {"scale": scale, "seed": seed},
+    )
+    for declared in catalogue.select(options.only or (), everything=options.all):
+        manifest.experiments[declared.id], points = catalogue.resolve(
+            declared, scale, options.repeats
+        )
+        if not devices:
+            in_lab.assign_platforms(manifest, declared, points, settings, options)
+        manifest.points += points
+    return manifest
+
+
+def _resumed_manifest(directory: Path, options: argparse.Namespace) -> Manifest:
+    manifest = manifests.load(directory)
+    if options.platform:
+        return manifest
+    if bool(manifest.lab) == bool(options.device):
+        where = "in the lab" if manifest.lab else "with --device"
+        raise UsageError(f"{directory} was begun {where}. Resume it so, or choose a new --out.")
+    for name in _CHOICES:
+        given, begun = getattr(options, name), manifest.choices.get(name)
+        if given is not None and given is not False and given != begun:
+            was = f"{_flag(name)} {begun}" if begun else f"no {_flag(name)}"
+            raise UsageError(
+                f"{directory} was begun with {was}. Keep to that, or choose a new --out."
+            )
+    say(f"resuming {directory}; what it has measured is kept")
+    return manifest
+
+
+@contextmanager
+def _run_directory(options: argparse.Namespace) -> Iterator[Path]:
+    """Locked, and removed again if this made it and the run never got as far as a plan."""
+    if options.platform:
+        yield options.out
+        return
+    if options.dry_run:
+        with tempfile.TemporaryDirectory(prefix="vfio-nvme-plan-") as scratch:
+            yield Path(scratch)
+        return
+    directory: Path = options.out or paths.default_runs_directory() / time.strftime("%Y%m%d-%H%M%S")
+    if directory.exists() and not directory.is_dir():
+        raise UsageError(f"--out: {directory} is not a directory.")
+    created, fresh = not directory.exists(), not (directory / manifests.FILE).exists()
+    directory.mkdir(parents=True, exist_ok=True)
+    if fresh and any(directory.iterdir()):
+        raise UsageError(f"{directory} holds other files and no run. Choose a new --out.")
+    descriptor = os.open(directory, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise ToolError(f"another run is at work in {directory}.") from None
+        try:
+            yield directory
+        finally:
+            if fresh:
+                _remove_if_unplanned(directory, created=created)
+    finally:
+        os.close(descriptor)
+
+
+def _remove_if_unplanned(directory: Path, *, created: bool) -> None:
+    with suppress(UsageError, OSError):
+        if (directory / manifests.FILE).exists() and manifests.load(directory).machines:
+            return
+        (directory / manifests.FILE).unlink(missing_ok=True)
+        for empty in (directory / raw.DIRECTORY, *[directory] * created):
+            if empty.exists():
+                empty.rmdir()
+
+
+def _print_plan(manifest: Manifest, *, as_json: bool) -> None:
+    if as_json:
+        points: list[dict[str, Any]] = [vars(point) for point in manifest.points]
+        print(json.dumps({"machines": manifest.machines, "points": points}, indent=2))
+        return
+    for platform in manifest.machines:
+        print(plan.summary(manifest, platform))
+    if (table := plan.limitations(manifest.points)).rows:
+        print(f"\n{table.text()}")
+
+
+def _measure(
+    directory: Path, manifest: Manifest, devices: Sequence[pci.Device], options: argparse.Namespace
+) -> None:
+    if devices:
+        request = runner.Request(
+            devices,
+            options.platform or HOST,
+            options.erase or (),
+            manifest.choices["read_only"],
+            options.dry_run,
+            options.time_budget,
+        )
+        runner.measure(directory, manifest, request)
+    else:
+        manifest.save(directory)
+        in_lab.measure(directory, manifest, list(manifest.lab), options)
+
+
+def _conclude(directory: Path, options: argparse.Namespace) -> int:
+    results = raw.load(directory, manifests.load(directory))
+    if options.no_report:
+        say(f"the results are in {directory}")
+    else:
+        from ..analysis import report
+
+        report.write_and_print([results], directory, as_json=options.json)
+    if results.failures:
+        say(f"{len(results.failures)} point(s) failed. The same command with --out retries them.")
+    return int(bool(results.failures))
+
+
+def run(options: argparse.Namespace) -> int:
+    devices = _devices(options)
+    _locate_kernel(options)
+    for program in ("fio", "jq", "setpriv"):
+        if not shutil.which(program):
+            raise ToolError(f"{program} is not installed. scripts/reproduce installs it.")
+    with _run_directory(options) as directory:
+        resumed = (directory / manifests.FILE).exists()
+        manifest = (
+            _resumed_manifest(directory, options) if resumed else _new_manifest(options, devices)
+        )
+        try:
+            _measure(directory, manifest, devices, options)
+        except KeyboardInterrupt:
+            if not options.platform and not options.dry_run:
+                say(f"interrupted. `--out {directory}` resumes; `report` shows what there is.")
+            raise
+        if options.platform:
+            return 0
+        if options.dry_run:
+            _print_plan(manifests.load(directory), as_json=options.json)
+            return 0
+        return _conclude(directory, options)

@@ -1,0 +1,1 @@
+"""Inspecting and preparing the machine under test. The standard library alone."""

@@ -1,0 +1,90 @@
+"""Moving controllers between drivers and IOMMU domain types."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+
+from ..errors import ToolError
+from ..process import run
+from . import nvme, sysfs, usage
+from .pci import Device
+
+KERNEL, VFIO, UIO = "nvme", "vfio-pci", "uio_pci_generic"
+# The drivers that VFIO tolerates on other members of a group.
+_HARMLESS = (None, VFIO, "pci-stub", "pcieport")
+
+
+@dataclass(frozen=True)
+class Binding:
+    driver: str | None
+    # identity, DMA (strict) or DMA-FQ (lazy). None leaves it as it is.
+    domain: str | None = None
+    override: str | None = None
+
+
+def current(device: Device) -> Binding:
+    override = sysfs.read(device.directory / "driver_override")
+    return Binding(device.driver, device.domain, None if override in ("", "(null)") else override)
+
+
+def to(driver: str, domain: str | None = None) -> Binding:
+    return Binding(driver, domain, None if driver == KERNEL else driver)
+
+
+def is_loaded(driver: str) -> bool:
+    return sysfs.path(f"/sys/bus/pci/drivers/{driver}").exists()
+
+
+def load(driver: str) -> None:
+    if not is_loaded(driver):
+        run("modprobe", driver)
+        if driver == VFIO:
+            # A kernel with iommufd alone has no such module.
+            with suppress(ToolError):
+                run("modprobe", "vfio_iommu_type1")
+
+
+def blockers(device: Device) -> list[Device]:
+    """The members of its group whose drivers keep VFIO from using it."""
+    return [other for other in device.neighbours() if other.driver not in _HARMLESS]
+
+
+def _set_domain(device: Device, domain: str | None) -> None:
+    if domain is None or not device.has_iommu or device.domain == domain:
+        return
+    try:
+        sysfs.write(device.directory / "iommu_group/type", domain)
+    except ToolError as error:
+        bound = [
+            f"{other.address} ({other.driver})" for other in device.neighbours() if other.driver
+        ]
+        remedy = f" Its group also holds {', '.join(bound)}." if bound else ""
+        raise ToolError(f"{error}{remedy}") from None
+    if device.domain != domain:
+        raise ToolError(f"{device.address}: the kernel chose domain {device.domain}, not {domain}.")
+
+
+def _is_in_effect(device: Device, wanted: Binding) -> bool:
+    same_domain = wanted.domain is None or device.domain in (None, wanted.domain)
+    return device.driver == wanted.driver and same_domain
+
+
+def switch(wanted: Mapping[Device, Binding]) -> None:
+    """Refuses a drive in use. A domain changes only while its whole group is unbound."""
+    moving = {device: to for device, to in wanted.items() if not _is_in_effect(device, to)}
+    for binding in moving.values():
+        if binding.driver:
+            load(binding.driver)
+    for device in moving:
+        if device.driver:
+            with usage.claimed(device):
+                sysfs.write(device.directory / "driver/unbind", device.address)
+    for device, binding in moving.items():
+        _set_domain(device, binding.domain)
+    for device, binding in wanted.items():
+        sysfs.write(device.directory / "driver_override", binding.override or "")
+        if device in moving and binding.driver:
+            sysfs.write(sysfs.path(f"/sys/bus/pci/drivers/{binding.driver}/bind"), device.address)
+    for device, binding in moving.items():
+        if binding.driver == KERNEL:
+            nvme.wait_until_ready(device)

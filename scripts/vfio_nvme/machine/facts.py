@@ -1,0 +1,45 @@
+"""The description of a machine that goes into a run's manifest."""
+
+import os
+import re
+from typing import Any
+
+from ..process import run
+from . import sysfs
+from .pci import Device
+
+
+def fio_version() -> str:
+    return run("fio", "--version").strip()
+
+
+def lockdown() -> str:
+    chosen = re.search(r"\[(\w+)\]", sysfs.read(sysfs.path("/sys/kernel/security/lockdown")) or "")
+    return chosen[1] if chosen else "none"
+
+
+def describe() -> dict[str, Any]:
+    governors = sysfs.path("/sys/devices/system/cpu").glob("cpu*/cpufreq/scaling_governor")
+    return {
+        "cpu": sysfs.field(sysfs.path("/proc/cpuinfo"), "model name") or os.uname().machine,
+        "cpus": len(os.sched_getaffinity(0)),
+        "governor": ", ".join(sorted({sysfs.read(file) or "" for file in governors})) or None,
+        "kernel": os.uname().release,
+        "command_line": sysfs.read(sysfs.path("/proc/cmdline")),
+        "fio": fio_version(),
+    }
+
+
+def cpus_near(device: Device) -> tuple[list[int], list[int]]:
+    """The usable CPUs on the device's node, and the others; the best for polling first."""
+    local = set(sysfs.cpu_list(sysfs.read(device.directory / "local_cpulist")))
+
+    def rank(cpu: int) -> tuple[bool, bool, int]:
+        topology = sysfs.path(f"/sys/devices/system/cpu/cpu{cpu}/topology")
+        siblings = sysfs.cpu_list(sysfs.read(topology / "thread_siblings_list"))
+        # Whole cores before second hardware threads. CPU 0 does the kernel's housekeeping.
+        return cpu != min(siblings, default=cpu), cpu == 0, cpu
+
+    usable = sorted(os.sched_getaffinity(0), key=rank)
+    near = [cpu for cpu in usable if cpu in local or not local]
+    return near, [cpu for cpu in usable if cpu not in near]

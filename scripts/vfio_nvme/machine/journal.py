@@ -1,0 +1,111 @@
+"""What we changed on this machine, written down first so that even a killed run can be undone."""
+
+import fcntl
+import json
+import os
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from .. import files
+from ..errors import ToolError
+from . import binding, nvme, sysfs
+from .pci import Device
+
+# The name of the experiment runner's journal; `bind` names its own after the device.
+RUN = "run"
+_KINDS = ("bindings", "settings", "identities", "owners")
+
+
+def _directory() -> Path:
+    # A reboot empties /run, and undoes the changes too.
+    return sysfs.path("/run/fio-vfio-nvme")
+
+
+@contextmanager
+def exclusive(action: str) -> Iterator[None]:
+    """Be root, and the only one of us who changes the machine."""
+    if os.geteuid() != 0:
+        raise ToolError(f"{action} changes drivers, which needs root. Run it with sudo.")
+    _directory().mkdir(parents=True, exist_ok=True)
+    with (_directory() / "lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise ToolError("another run, bind or unbind is at work. Wait for its end.") from None
+        yield
+
+
+class Journal:
+    def __init__(self, name: str) -> None:
+        self._file = _directory() / f"{name}.json"
+        self._state: dict[str, Any] = {kind: {} for kind in _KINDS}
+        if self._file.exists():
+            try:
+                self._state |= json.loads(self._file.read_text())
+            except (ValueError, TypeError):
+                raise ToolError(f"{self._file} is damaged. Remove it, or reboot.") from None
+
+    def exists(self) -> bool:
+        return self._file.exists()
+
+    def _keep_first(self, kind: str, key: str, value: object) -> None:
+        if key not in self._state[kind]:
+            self._state[kind][key] = value
+            files.write_json(self._file, self._state)
+
+    def remember_binding(self, device: Device) -> None:
+        self._keep_first("bindings", device.address, asdict(binding.current(device)))
+
+    def remember_identity(self, device: Device) -> None:
+        if identity := nvme.identity(device):
+            self._keep_first("identities", device.address, asdict(identity))
+
+    def identity(self, device: Device) -> nvme.Identity | None:
+        fields = self._state["identities"].get(device.address)
+        return nvme.Identity(**fields) if fields else None
+
+    def original(self, device: Device) -> binding.Binding:
+        return binding.Binding(**self._state["bindings"][device.address])
+
+    def set(self, file: Path, value: object) -> None:
+        self._keep_first("settings", str(file), sysfs.read(file))
+        sysfs.write(file, value)
+
+    def remember_owners(self, device: Device) -> None:
+        """A rebind makes new nodes, which root owns."""
+        if device.driver == binding.VFIO and (nodes := device.vfio_nodes()):
+            self._keep_first("owners", device.address, nodes[0].stat().st_uid)
+
+    def forget(self) -> None:
+        self._file.unlink(missing_ok=True)
+        self._state = {kind: {} for kind in _KINDS}
+
+    def restore(self) -> None:
+        """Undo everything. The journal stays until that has worked."""
+        # An impatient second Ctrl-C must not leave a drive without its driver.
+        stops = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, stops)
+        try:
+            self._undo()
+            self.forget()
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+    def _undo(self) -> None:
+        devices = [Device(address) for address in self._state["bindings"]]
+        try:
+            binding.switch({d: self.original(d) for d in devices if d.directory.exists()})
+            for address, owner in self._state["owners"].items():
+                give(Device(address), owner)
+        finally:
+            for file, value in self._state["settings"].items():
+                sysfs.write(Path(file), value)
+
+
+def give(device: Device, user_id: int) -> None:
+    for node in device.vfio_nodes():
+        os.chown(node, user_id, -1)

@@ -1,0 +1,146 @@
+"""A controller while the kernel's driver has it. Node names change at every rebind."""
+
+import array
+import fcntl
+import os
+import re
+import struct
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..errors import ToolError
+from . import sysfs
+from .pci import Device
+
+_READY_SECONDS = 60
+_ADMIN_COMMAND = 0xC0484E41
+_BLKDISCARD = 0x1277
+_GET_LOG_PAGE, _IDENTIFY = 0x02, 0x06
+_ZERO_CELSIUS = 273
+
+
+@dataclass(frozen=True)
+class Identity:
+    model: str
+    serial: str
+    firmware: str
+
+
+@dataclass(frozen=True)
+class Namespace:
+    nsid: int
+    # With multipath, the name of the head, which is what gets mounted.
+    name: str
+
+    @property
+    def node(self) -> Path:
+        return sysfs.path("/dev") / self.name
+
+    @property
+    def directory(self) -> Path:
+        return sysfs.path("/sys/block") / self.name
+
+    @property
+    def capacity(self) -> int:
+        return sysfs.number(self.directory / "size") * 512
+
+    @property
+    def block_bytes(self) -> int:
+        return sysfs.number(self.directory / "queue/logical_block_size", 512)
+
+    def partitions(self) -> list[str]:
+        return sorted(entry.name for entry in self.directory.glob(f"{self.name}p*"))
+
+
+def controller_directory(device: Device) -> Path | None:
+    return next(device.directory.glob("nvme/nvme*"), None)
+
+
+def identity(device: Device) -> Identity | None:
+    directory = controller_directory(device)
+    if not directory:
+        return None
+    names = ("model", "serial", "firmware_rev")
+    return Identity(*(sysfs.read(directory / name) or "" for name in names))
+
+
+def namespaces(device: Device) -> list[Namespace]:
+    found = []
+    for entry in device.directory.glob("nvme/nvme*/nvme*"):
+        if name := re.fullmatch(r"(nvme\d+)(?:c\d+)?(n\d+)", entry.name):
+            found.append(Namespace(sysfs.number(entry / "nsid"), name[1] + name[2]))
+    return sorted(found, key=lambda namespace: namespace.nsid)
+
+
+def _admin(device: Device, opcode: int, nsid: int, dword10: int, length: int) -> bytes:
+    directory = controller_directory(device)
+    if not directory:
+        raise OSError(f"{device.address} has no controller node")
+    data = array.array("B", bytes(length))
+    address = data.buffer_info()[0]
+    command = bytearray(struct.pack("=B3xI16xQ4xII28x", opcode, nsid, address, length, dword10))
+    with (sysfs.path("/dev") / directory.name).open("rb", buffering=0) as node:
+        if status := fcntl.ioctl(node, _ADMIN_COMMAND, command):
+            raise OSError(f"{device.address} answered with status {status:#x}")
+    return data.tobytes()
+
+
+def _scanned(device: Device) -> bool:
+    """Whether every active namespace has its node. The kernel scans in the background."""
+    directory = controller_directory(device)
+    if not directory or sysfs.read(directory / "state") != "live":
+        return False
+    present = {namespace.nsid for namespace in namespaces(device) if namespace.node.exists()}
+    try:
+        active = set(array.array("I", _admin(device, _IDENTIFY, 0, 2, 4096))) - {0}
+    except OSError:
+        # NVMe 1.0 has no list of active namespaces.
+        return bool(present)
+    return active <= present
+
+
+def wait_until_ready(device: Device) -> None:
+    deadline = time.monotonic() + _READY_SECONDS
+    while not _scanned(device):
+        if time.monotonic() > deadline:
+            raise ToolError(
+                f"{device.address}: the kernel's driver did not bring up every namespace "
+                f"in {_READY_SECONDS} s. See dmesg."
+            )
+        time.sleep(0.02)
+
+
+def parse_health(log: bytes) -> dict[str, int]:
+    """Temperature and throttling, from the SMART / Health Information log page."""
+    warning, kelvin = struct.unpack_from("<BH", log)
+    light, heavy, light_seconds, heavy_seconds = struct.unpack_from("<4I", log, 216)
+    return {
+        "celsius": kelvin - _ZERO_CELSIUS,
+        "too_hot": warning >> 1 & 1,
+        "throttle_events": light + heavy,
+        "throttle_seconds": light_seconds + heavy_seconds,
+    }
+
+
+def health(device: Device) -> dict[str, int] | None:
+    length, smart_page = 512, 2
+    try:
+        dword10 = (length // 4 - 1) << 16 | smart_page
+        return parse_health(_admin(device, _GET_LOG_PAGE, 0xFFFFFFFF, dword10, length))
+    except OSError:
+        return None
+
+
+def can_trim(namespace: Namespace) -> bool:
+    return sysfs.number(namespace.directory / "queue/discard_max_bytes") > 0
+
+
+def trim(namespace: Namespace) -> None:
+    descriptor = os.open(namespace.node, os.O_WRONLY | os.O_EXCL)
+    try:
+        fcntl.ioctl(descriptor, _BLKDISCARD, struct.pack("=QQ", 0, namespace.capacity))
+    except OSError as error:
+        raise ToolError(f"cannot trim {namespace.node}: {error.strerror}.") from None
+    finally:
+        os.close(descriptor)

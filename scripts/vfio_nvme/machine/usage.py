@@ -1,0 +1,135 @@
+"""Whether anything uses a drive, and whether it holds data."""
+
+import errno
+import os
+import shutil
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from ..errors import ToolError
+from . import nvme, sysfs
+from .pci import Device
+
+# udev opens every new node for a moment.
+_PATIENCE_SECONDS = 2
+_BLKID_FOUND_NOTHING = 2
+
+
+def _block_names(device: Device) -> list[str]:
+    return [name for each in nvme.namespaces(device) for name in (each.name, *each.partitions())]
+
+
+def _nodes(device: Device) -> set[str]:
+    names = _block_names(device)
+    names += [name.replace("nvme", "ng") for name in names]
+    names += [
+        entry.name for kind in ("nvme", "uio") for entry in device.directory.glob(f"{kind}/*")
+    ]
+    nodes = [sysfs.path("/dev") / name for name in names]
+    if device.driver == "vfio-pci":
+        nodes += device.vfio_nodes()
+    return {str(node) for node in (*nodes, device.directory.resolve() / "resource0")}
+
+
+def _processes(nodes: set[str]) -> Iterator[str]:
+    proc = sysfs.path("/proc")
+    for pid in os.listdir(proc):
+        if not pid.isdigit() or int(pid) == os.getpid():
+            continue
+        opened = set()
+        # Processes and descriptors come and go, and other users' are closed to us.
+        with suppress(OSError):
+            for descriptor in os.listdir(f"{proc}/{pid}/fd"):
+                with suppress(OSError):
+                    opened.add(os.readlink(f"{proc}/{pid}/fd/{descriptor}"))
+        for node in sorted(opened & nodes):
+            yield f"{node} is open in {sysfs.read(proc / pid / 'comm')} (process {pid})"
+
+
+def _kernel_users(device: Device, nodes: set[str]) -> Iterator[str]:
+    for file, use in (("/proc/mounts", "is mounted on {}"), ("/proc/swaps", "is swap space")):
+        for line in (sysfs.read(sysfs.path(file)) or "").splitlines():
+            source, place, *_ = line.split()
+            if str(sysfs.path(source)) in nodes:
+                yield f"{source} {use.format(place)}"
+    for name in _block_names(device):
+        for holder in sysfs.path(f"/sys/class/block/{name}/holders").glob("*"):
+            yield f"/dev/{name} is part of {holder.name}"
+    # Loop devices and NVMe targets open a disk without claiming it.
+    for pattern in (
+        "block/loop*/loop/backing_file",
+        "kernel/config/nvmet/subsystems/*/namespaces/*/device_path",
+    ):
+        for setting in sysfs.path("/sys").glob(pattern):
+            backing = sysfs.read(setting)
+            if backing and str(sysfs.path(backing).resolve()) in nodes:
+                yield f"{backing} is named in {setting}"
+
+
+def _claim(device: Device, stack: ExitStack) -> Iterator[str]:
+    """Open exclusively, which finds users in other mount namespaces and in the kernel."""
+    nodes = [namespace.node for namespace in nvme.namespaces(device)]
+    for node in nodes + (device.vfio_nodes()[:1] if device.driver == "vfio-pci" else []):
+        try:
+            descriptor = os.open(node, os.O_RDONLY | os.O_EXCL)
+        except OSError as error:
+            if error.errno != errno.EBUSY:
+                raise
+            yield f"{node} is held exclusively"
+            continue
+        if node in nodes:
+            stack.callback(os.close, descriptor)
+        else:
+            # An open VFIO group would hold up its own unbinding.
+            os.close(descriptor)
+
+
+def _users(device: Device, stack: ExitStack) -> list[str]:
+    nodes = _nodes(device)
+    return [*_kernel_users(device, nodes), *_processes(nodes)] or list(_claim(device, stack))
+
+
+def users(device: Device) -> list[str] | None:
+    """Each use as a phrase. None if this user may not find out."""
+    with suppress(PermissionError, FileNotFoundError), ExitStack() as stack:
+        return _users(device, stack)
+    return None
+
+
+@contextmanager
+def claimed(device: Device) -> Iterator[None]:
+    """Refuse a drive that is in use, and let nobody mount it during the block."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while True:
+        with ExitStack() as stack:
+            found = _users(device, stack)
+            if not found:
+                yield
+                return
+        if time.monotonic() > deadline:
+            raise ToolError(f"{device.address} is in use: {'; '.join(found)}. End that use first.")
+        time.sleep(0.2)
+
+
+def _signature(node: Path) -> str | None:
+    blkid = shutil.which("blkid", path=f"{os.environ.get('PATH', '')}:/usr/sbin:/sbin")
+    if not blkid:
+        raise ToolError(f"cannot look for data on {node}: blkid (util-linux) is not installed.")
+    done = subprocess.run(
+        [blkid, "-p", "-o", "export", node], capture_output=True, text=True, errors="replace"
+    )
+    if done.returncode == _BLKID_FOUND_NOTHING and not done.stderr:
+        return None
+    tags = dict(line.partition("=")[::2] for line in done.stdout.splitlines())
+    if "PTTYPE" in tags:
+        return f"a partition table ({tags['PTTYPE']})"
+    return f"a file system or volume ({tags['TYPE']})" if "TYPE" in tags else "unidentified content"
+
+
+def contents(device: Device) -> list[str]:
+    """The partition tables and file systems on its namespaces, as phrases."""
+    found = [(namespace.node, _signature(namespace.node)) for namespace in nvme.namespaces(device)]
+    return [f"{node} has {signature}" for node, signature in found if signature]

@@ -1,0 +1,74 @@
+"""Run directories with made-up numbers, in the shape that fio and the runner write."""
+
+import gzip
+import json
+import random
+
+from vfio_nvme import cli
+from vfio_nvme.experiments.declarations import Catalogue
+from vfio_nvme.experiments.manifest import Manifest
+
+LATENCY_NS = {"none": 10_000, "static": 10_100, "strict": 14_000, "lazy": 12_000}
+LINK = {"gigatransfers": 8.0, "lanes": 4, "payload_bytes": 256}
+
+
+def tool(capsys, *arguments):
+    """The tool's exit status, standard output and standard error."""
+    status = cli.main([str(argument) for argument in arguments])
+    return status, *capsys.readouterr()
+
+
+def plan(*only, scale="quick", repeats=None, emulated=False, seed=1):
+    catalogue = Catalogue()
+    manifest = Manifest("2025-01-01T00:00:00Z", None, scale, seed, emulated, {}, [])
+    for declared in catalogue.select(only):
+        manifest.experiments[declared.id], points = catalogue.resolve(declared, scale, repeats)
+        manifest.points += points
+    return manifest
+
+
+def machine(model="Some SSD", kernel="6.12"):
+    drive = {"address": "0000:01:00.0", "model": model, "serial": "S1", "firmware": "1"}
+    drive |= {"iommu": "intel", "iommu_domain": "DMA-FQ", "link": LINK, "trims": True}
+    facts = {"cpu": "Some CPU", "cpus": 8, "governor": "performance", "kernel": kernel}
+    facts |= {"command_line": "", "fio": "fio-3.33", "counters": "none", "filled": True}
+    return facts | {"drives": [drive | {"block_bytes": 512}]}
+
+
+def fio_job(name, latency_ns, **more):
+    latency = {"N": 3, "mean": latency_ns, "percentile": {"50.000000": latency_ns}}
+    io = {"total_ios": 3, "runtime": 1, "iops": 1e9 / latency_ns, "bw_bytes": 1, "lat_ns": latency}
+    return {"jobname": name, "groupid": 0, "error": 0, "read": io, **more}
+
+
+def usual(point, _round):
+    return LATENCY_NS.get(point.series, 20_000)
+
+
+def write_run(directory, manifest, latency=usual, noise=0.005, modes=None, seed=0, **facts):
+    """One batch for each round. `modes` names the mode that a series really ran in."""
+    manifest.machines["host"] = machine(**facts)
+    directory.mkdir(parents=True)
+    manifest.save(directory)
+    generator = random.Random(seed)
+    for number in range(max(point.rounds for point in manifest.points)):
+        jobs, stats, histograms, names = [], [], {}, {}
+        for point in manifest.points:
+            if not point.runnable or number >= point.rounds:
+                continue
+            name = f"job{len(jobs)}"
+            value = round(latency(point, number) * generator.lognormvariate(0, noise))
+            jobs.append(fio_job(name, value))
+            histograms[name] = {"ns": [value - 1, value, 2 * value], "counts": [1, 1, 1]}
+            names[name] = {"point": point.key, "round": number, "role": "timed"}
+            if point.uses_engine:
+                mode = (modes or {}).get(point.series, point.options["iommu_mode"])
+                line = {"schema": 1, "job": name, "iommu_mode": mode, "ios": 3, "commands": 3}
+                stats += [line | {"maps": 3 * (mode in ("strict", "lazy"))}] * point.threads
+        batch = directory / "raw" / f"host-{number + 1:05}"
+        batch.mkdir(parents=True)
+        (batch / "fio.json").write_text(json.dumps({"fio version": "3.33", "jobs": jobs}))
+        (batch / "stats.jsonl").write_text("".join(json.dumps(line) + "\n" for line in stats))
+        (batch / "latency.json.gz").write_bytes(gzip.compress(json.dumps(histograms).encode()))
+        (batch / "batch.json").write_text(json.dumps({"seed": manifest.seed, "jobs": names}))
+    return directory
