@@ -91,6 +91,7 @@ def table(row, header="pages;median_ns"):
     "content",
     [
         PLAIN,
+        f"# {PLAIN}# a comment\n",
         PLAIN.replace("\n", "\r\n").encode("utf-8-sig"),
         PLAIN.replace(",", "\t").encode("utf-16"),
         PLAIN.replace("\n", "\r"),
@@ -115,6 +116,7 @@ def test_spreadsheets_files_give_the_same_answer(capsys, tmp_path, content):
         ("", "no header line"),
         (PLAIN.replace("median_ns", "median_us"), "no header line"),
         (PLAIN.replace("8050", "n/a"), "line 4: median_ns is 'n/a'"),
+        (PLAIN.replace("64,", "#DIV/0!,"), "line 4: pages is '#DIV/0!'"),
         (PLAIN.replace("8050", "nan"), "line 4"),
         (PLAIN.replace("8050", "8,050"), "line 4: more cells"),
         (PLAIN.replace("64,", "64.5,"), "not a whole number"),

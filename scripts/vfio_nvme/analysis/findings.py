@@ -210,10 +210,15 @@ def as_json(run: Run) -> dict[str, Any]:
             }
         )
     sizes = [
-        {"experiment": name, "panel": point.panel, "series": point.series, **iotlb.as_json(step)}
+        dict(iotlb.as_json(step), experiment=name, panel=point.panel, series=point.series)
         for name in run.manifest.experiments
         for point, medians, step in steps(run, name)
         if iotlb.can_decide(medians)
     ]
-    summary = {"run": run.name, "emulated": run.manifest.emulated, "findings": headlines(run)}
-    return summary | {"iotlb": sizes, "points": points}
+    return {
+        "run": run.name,
+        "emulated": run.manifest.emulated,
+        "findings": headlines(run),
+        "iotlb": sizes,
+        "points": points,
+    }

@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,8 @@ _PAGES, _MEDIAN, _SERIES = "pages", "medianns", "series"
 _SHORTEST_PLAUSIBLE_NS = 100
 # One mark before exactly three digits is a decimal mark in some locales and grouping in others.
 _AMBIGUOUS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+# Not a spreadsheet's error, such as #DIV/0! or #N/A.
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]?$)")
 _OTHER_MARK = {".": ",", ",": "."}
 
 
@@ -47,12 +50,12 @@ def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
     for cells in reader:
         cells = [cell.strip().strip("\x1a\ufeff\u200b") for cell in cells]
-        if any(cells) and not cells[0].startswith("#"):
+        if any(cells):
             yield reader.line_num, cells
 
 
 def _names(cells: Sequence[str]) -> list[str]:
-    return [re.sub("[^a-z0-9µ]", "", cell.lower()) for cell in cells]
+    return [re.sub(r"[\W_]", "", cell.lower()) for cell in cells]
 
 
 def _table(path: Path, text: str) -> tuple[str, list[str], list[tuple[int, list[str]]]]:
@@ -64,7 +67,11 @@ def _table(path: Path, text: str) -> tuple[str, list[str], list[tuple[int, list[
             raise UsageError(f"{path} is not a CSV file: {error}.") from None
         for index, (_, cells) in enumerate(records):
             if {_PAGES, _MEDIAN} <= set(names := _names(cells)):
-                rows = [record for record in records[index:] if _names(record[1]) != names]
+                rows = [
+                    (line, cells)
+                    for line, cells in records[index:]
+                    if _names(cells) != names and not _COMMENT.match(cells[0])
+                ]
                 return delimiter, names, rows
     raise UsageError(f"{path} has no header line with the columns pages and median_ns.")
 
@@ -139,7 +146,7 @@ def _one_series(path: Path, rows: list[_Row], wanted: str | None) -> list[_Row]:
 def read(
     path: Path, series: str | None = None, decimal: str | None = None
 ) -> dict[int, list[float]]:
-    delimiter, rows = _rows(path, _decoded(path))
+    delimiter, rows = _rows(path, unicodedata.normalize("NFKC", _decoded(path)))
     rows = _one_series(path, rows, series)
     decimal = decimal or _decimal_mark(path, delimiter, rows)
     medians: dict[int, list[float]] = {}

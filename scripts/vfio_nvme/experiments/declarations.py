@@ -190,8 +190,13 @@ class Catalogue:
             job = {key: value for key, value in jobs[panel].items() if key not in _OWN_OPTIONS}
             if not {"runtime", "number_ios"} & set(job):
                 raise declared.error(f"the job [{panel}] needs runtime= or number_ios=")
+            shortened = jobfile.capped(job, limits)
+            for key in ("numjobs", "iodepth", "bs"):
+                # A title names the workload, so it must not outlive a change to that.
+                if key != experiment.sweep and shortened.get(key) != job.get(key):
+                    experiment.panels[panel].title += f" (here {key}={shortened[key]})"
             for name, series in experiment.series.items():
-                options = jobfile.capped(job, limits) | series.options
+                options = shortened | series.options
                 if series.driver == binding.KERNEL:
                     options = jobfile.for_kernel(options)
                 point = Point(declared.id, panel, name, None, options, rounds, drives=drives)

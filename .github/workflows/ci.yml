@@ -1,0 +1,67 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+defaults:
+  run:
+    shell: bash
+
+env:
+  XDG_CACHE_HOME: /var/cache/ci
+
+jobs:
+  test:
+    runs-on: ubuntu-latest
+    container: debian:12
+    # With a cold cache the lab's kernel is built first.
+    timeout-minutes: 60
+    steps:
+      - run: apt-get update && apt-get install -y --no-install-recommends ca-certificates git zstd
+      - uses: actions/checkout@v4
+      - uses: actions/cache@v4
+        with:
+          path: /var/cache/ci/fio-vfio-nvme
+          key: lab-${{ hashFiles('scripts/vfio_nvme/lab/kernel.config', 'scripts/lint') }}
+      - run: .ci/run
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: smoke-run
+          path: artifacts/
+
+  compare:
+    if: github.event_name == 'pull_request'
+    runs-on: ubuntu-latest
+    container: debian:12
+    timeout-minutes: 45
+    steps:
+      - run: apt-get update && apt-get install -y --no-install-recommends ca-certificates git
+      - uses: actions/checkout@v4
+        with:
+          path: new
+      - uses: actions/checkout@v4
+        with:
+          path: base
+          ref: ${{ github.event.pull_request.base.sha }}
+      - name: Run the gate experiment on both branches, in turn
+        run: |
+          for round in 1 2 3; do
+            for side in base new; do
+              "$side/scripts/reproduce" --only gate --out "runs/$side/$round"
+            done
+          done
+      - name: Compare
+        run: |
+          new/scripts/vfio-nvme compare runs/base runs/new --threshold 20 --markdown |
+            tee -a "$GITHUB_STEP_SUMMARY"
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: gate-runs
+          path: runs/
