@@ -101,20 +101,21 @@ class _Sitting:
             say(f"{batch[0].point.key} failed: {failure}")
 
     def _work_through(self, batches: Sequence[Sequence[Task]], later_seconds: float) -> None:
-        left = list(self._due(batches))
-        while batch := next(self._due(left), None):
-            pace = self._spent / self._expected if self._expected else 1
-            estimate = sum(schedule.seconds(self._manifest, each) for each in self._due(left))
-            next_end = time.monotonic() + pace * schedule.seconds(self._manifest, batch)
-            if self._deadline and next_end > self._deadline:
-                raise _OutOfTimeError
-            what = batch[0].point.key + (f" and {len(batch) - 1} more" if len(batch) > 1 else "")
-            step = "counting" if batch[0].round < 0 else f"round {batch[0].round + 1}"
-            time_left = budget.time_span(pace * (estimate + later_seconds))
-            say(f"{len(self._done)} done, about {time_left} left; {step}: {what}")
-            self._measure(batch)
-            while batch[0] not in left.pop(0):
-                pass
+        planned = list(self._due(batches))
+        estimates = [schedule.seconds(self._manifest, batch) for batch in planned]
+        for index, tasks in enumerate(planned):
+            # Failures since the plan can have thinned a batch.
+            for batch in self._due([tasks]):
+                pace = self._spent / self._expected if self._expected else 1
+                if self._deadline and time.monotonic() + pace * estimates[index] > self._deadline:
+                    raise _OutOfTimeError
+                self._announce(batch, pace * (sum(estimates[index:]) + later_seconds))
+                self._measure(batch)
+
+    def _announce(self, batch: Sequence[Task], seconds_left: float) -> None:
+        what = batch[0].point.key + (f" and {len(batch) - 1} more" if len(batch) > 1 else "")
+        step = "counting" if batch[0].round == schedule.COUNTING else f"round {batch[0].round + 1}"
+        say(f"{len(self._done)} done, about {budget.time_span(seconds_left)} left; {step}: {what}")
 
     def _refine(self, stage: int) -> None:
         """Add points inside each bracket that the earlier ones have found."""

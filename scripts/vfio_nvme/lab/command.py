@@ -1,6 +1,7 @@
 """The `lab` subcommand."""
 
 import argparse
+import compileall
 import json
 import signal
 import sys
@@ -126,6 +127,8 @@ def _spec(options: argparse.Namespace) -> GuestSpec:
 
 def with_engine(spec: GuestSpec) -> GuestSpec:
     """Let fio and the tool in the guest find the engine."""
+    # The guest cannot cache bytecode, and takes seconds to compile the tool at each start.
+    compileall.compile_dir(Path(__file__).parent.parent, quiet=2)
     directory = str(build.engine_directory())
     variables = {"LD_LIBRARY_PATH": directory, build.ENGINE_DIR_VARIABLE: directory}
     return replace(spec, environment={**variables, **spec.environment})
