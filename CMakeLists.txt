@@ -1,0 +1,47 @@
+cmake_minimum_required(VERSION 3.22)
+project(fio-vfio-nvme VERSION 0.1.0 LANGUAGES C
+        DESCRIPTION "fio ioengine that measures what the IOMMU costs NVMe I/O")
+
+option(VFIO_NVME_TESTS "Also build the tests and benchmarks, with warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS ON) # fio's headers need them
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra -Wshadow -Wmissing-prototypes)
+if(VFIO_NVME_TESTS)
+  add_compile_options(-Werror)
+endif()
+
+find_package(Threads REQUIRED)
+include(cmake/FioHeaders.cmake)
+
+file(GLOB DRIVER_SOURCES CONFIGURE_DEPENDS driver/*/*.c)
+file(GLOB ENGINE_SOURCES CONFIGURE_DEPENDS engine/*.c)
+
+add_library(driver STATIC ${DRIVER_SOURCES})
+target_include_directories(driver PUBLIC driver)
+target_link_libraries(driver PUBLIC Threads::Threads)
+
+# fio's own symbols stay undefined, and are bound lazily so that another fio gets as far as the
+# version check. nodelete, because fio would unload the library from a job's thread.
+function(add_engine target driver)
+  add_library(${target} MODULE ${ENGINE_SOURCES})
+  target_link_libraries(${target} PRIVATE ${driver} fio-headers)
+  target_link_options(${target} PRIVATE "LINKER:-z,nodelete,-z,lazy,-soname,vfio-nvme")
+endfunction()
+
+# fio passes the engine's name to dlopen as it is, and ldconfig sees only names like lib*.so.
+add_engine(fio-vfio-nvme driver)
+add_custom_command(TARGET fio-vfio-nvme POST_BUILD
+  COMMAND "${CMAKE_COMMAND}" -E create_symlink libfio-vfio-nvme.so vfio-nvme)
+
+if(VFIO_NVME_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,103 @@
+/* The device reaches only a second pool, which stays mapped; data is copied through it. */
+#include <string.h>
+
+#include "dma/policy.h"
+
+struct bounce {
+	struct dma_mapper mapper;
+	struct dma_memory memory;
+	struct dma_region region;
+	uint64_t stride;
+};
+
+static uint64_t bounce_stride(const struct dma_pool_shape *shape)
+{
+	return align_up(shape->buffer_bytes, SMALL_PAGE);
+}
+
+static struct dma_memory_spec bounce_spec(const struct dma_pool_shape *shape)
+{
+	struct dma_memory_spec spec = shape->memory;
+
+	spec.bytes = align_up(shape->depth * bounce_stride(shape), spec.page_size);
+	return spec;
+}
+
+static int bounce_needs(const struct dma_settings *settings, const struct dma_pool_shape *shape,
+			const struct iommu_limits *limits, struct dma_needs *needs,
+			struct vn_error *error)
+{
+	struct dma_memory_spec spec = bounce_spec(shape);
+
+	(void)settings;
+	dma_memory_needs(&spec, needs);
+	return dma_region_needs(&spec, 1, limits, needs, error);
+}
+
+static int bounce_open(struct dma_mapper *mapper, struct vn_error *error)
+{
+	struct bounce *self = (struct bounce *)mapper;
+	struct dma_memory_spec spec = bounce_spec(&mapper->pool->shape);
+
+	self->stride = bounce_stride(&mapper->pool->shape);
+	if (dma_memory_allocate(&self->memory, &spec, error) ||
+	    dma_region_open(&self->region, &self->memory, 1, &mapper->device, error))
+		return -1;
+	mapper->entry_size = self->region.entry_size;
+	return 0;
+}
+
+static int bounce_close(struct dma_mapper *mapper, struct vn_error *error)
+{
+	struct bounce *self = (struct bounce *)mapper;
+	int result = dma_region_close(&self->region, error);
+
+	dma_memory_free(&self->memory);
+	return result;
+}
+
+static void timed_copy(struct dma_mapper *mapper, void *to, const void *from, size_t bytes)
+{
+	uint64_t start = now_ns();
+
+	memcpy(to, from, bytes);
+	mapper->counters.copy_ns += now_ns() - start;
+}
+
+static int bounce_map(struct dma_mapper *mapper, struct dma_buffer *list, struct vn_error *error)
+{
+	struct bounce *self = (struct bounce *)mapper;
+
+	(void)error;
+	for (struct dma_buffer *buffer = list; buffer; buffer = buffer->next) {
+		uint64_t offset = buffer->unit * self->stride;
+
+		buffer->view = dma_view_from(self->region.view, offset);
+		if (buffer->access & IOMMU_DEVICE_READS)
+			timed_copy(mapper, self->memory.host + offset, buffer->host, buffer->bytes);
+	}
+	return 0;
+}
+
+static int bounce_release(struct dma_mapper *mapper, struct dma_buffer *buffer,
+			  struct dma_buffer **freed, struct vn_error *error)
+{
+	struct bounce *self = (struct bounce *)mapper;
+
+	(void)freed;
+	(void)error;
+	if (buffer->access & IOMMU_DEVICE_WRITES)
+		timed_copy(mapper, buffer->host, self->memory.host + buffer->unit * self->stride,
+			   buffer->bytes);
+	return 0;
+}
+
+const struct dma_policy dma_bounce = {
+	.name = "bounce",
+	.state_bytes = sizeof(struct bounce),
+	.needs = bounce_needs,
+	.open = bounce_open,
+	.close = bounce_close,
+	.map = bounce_map,
+	.release = bounce_release,
+};

@@ -1,0 +1,129 @@
+#include "dma/memory.h"
+
+#include <linux/mempolicy.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/descriptor.h"
+#include "dma/physical.h"
+
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23
+#endif
+#define MOST_NODES 1024
+
+static int fail_pages(const struct dma_memory_spec *spec, struct vn_error *error)
+{
+	if (spec->page_size > SMALL_PAGE)
+		return dma_fail_huge_pages(spec->page_size, spec->bytes / spec->page_size,
+					   spec->numa_node, error);
+	return vn_fail(error, ENOMEM, "cannot allocate %s. Lower dma_pool_size.",
+		       SIZE_TEXT(spec->bytes));
+}
+
+static int reserve(struct dma_memory *memory, struct vn_error *error)
+{
+	const struct dma_memory_spec *spec = &memory->spec;
+	int flags = MAP_PRIVATE | MAP_ANONYMOUS;
+
+	if (spec->physical)
+		flags = MAP_SHARED;
+	else if (spec->page_size > SMALL_PAGE)
+		flags |= MAP_HUGETLB | __builtin_ctzll(spec->page_size) << MAP_HUGE_SHIFT;
+
+	/* No fork between the two calls. */
+	descriptor_begin();
+	void *host = mmap(NULL, spec->bytes, PROT_READ | PROT_WRITE, flags, memory->file_fd, 0);
+	int unshared = host == MAP_FAILED ? -1 : madvise(host, spec->bytes, MADV_DONTFORK);
+	descriptor_end(-1);
+
+	if (host != MAP_FAILED)
+		memory->host = host;
+	return unshared ? fail_pages(spec, error) : 0;
+}
+
+static int bind_to_node(const struct dma_memory *memory, struct vn_error *error)
+{
+	uint64_t nodes[MOST_NODES / 64] = { 0 };
+	int node = memory->spec.numa_node;
+
+	if (node < 0 || node >= MOST_NODES)
+		return 0;
+	nodes[node / 64] = UINT64_C(1) << node % 64;
+	if (!syscall(SYS_mbind, memory->host, memory->spec.bytes, MPOL_BIND, nodes, MOST_NODES + 1,
+		     0))
+		return 0;
+	return vn_fail(error, errno,
+		       "cannot place memory on the device's NUMA node %d: %s. "
+		       "Choose the placement with numa_mem_policy.",
+		       node, strerror(errno));
+}
+
+static void touch(const struct dma_memory *memory, uint64_t first, uint64_t step)
+{
+	for (uint64_t offset = first; offset < memory->spec.bytes; offset += step)
+		((volatile char *)memory->host)[offset] = 0;
+}
+
+static int populate(const struct dma_memory *memory, struct vn_error *error)
+{
+	const struct dma_memory_spec *spec = &memory->spec;
+
+	if (spec->page_size == SMALL_PAGE) {
+		/* Fails only where there are no transparent huge pages to prevent. */
+		madvise(memory->host, spec->bytes, MADV_NOHUGEPAGE);
+		/* Neighbours taken at different times are seldom adjacent, so few can be merged. */
+		touch(memory, 0, 2 * SMALL_PAGE);
+		touch(memory, SMALL_PAGE, 2 * SMALL_PAGE);
+		return 0;
+	}
+	/* Where a touch would raise SIGBUS, this gives an error. Linux has it from 5.14. */
+	if (madvise(memory->host, spec->bytes, MADV_POPULATE_WRITE) && errno != EINVAL)
+		return fail_pages(spec, error);
+	touch(memory, 0, spec->page_size);
+	return 0;
+}
+
+int dma_memory_allocate(struct dma_memory *memory, const struct dma_memory_spec *spec,
+			struct vn_error *error)
+{
+	*memory = (struct dma_memory){ .spec = *spec, .file_fd = -1, .pin_fd = -1 };
+	if (sysconf(_SC_PAGESIZE) != (long)SMALL_PAGE)
+		return vn_fail(error, ENOTSUP,
+			       "this kernel's pages are %s. Use one with 4 KiB pages.",
+			       SIZE_TEXT((uint64_t)sysconf(_SC_PAGESIZE)));
+	if ((spec->physical && physical_create_file(memory, error)) || reserve(memory, error) ||
+	    bind_to_node(memory, error) || populate(memory, error) ||
+	    (spec->physical && physical_pin_and_translate(memory, error))) {
+		dma_memory_free(memory);
+		return -1;
+	}
+	return 0;
+}
+
+void dma_memory_free(struct dma_memory *memory)
+{
+	if (!memory->spec.bytes)
+		return;
+	physical_unpin(memory);
+	if (memory->host)
+		munmap(memory->host, memory->spec.bytes);
+	descriptor_close(&memory->file_fd);
+	free(memory->physical_pages);
+	*memory = (struct dma_memory){ 0 };
+}
+
+void dma_memory_needs(const struct dma_memory_spec *spec, struct dma_needs *needs)
+{
+	if (spec->page_size == SMALL_PAGE)
+		needs->small_bytes += spec->bytes;
+	else if (spec->page_size == GIB)
+		needs->pages_1g += spec->bytes / GIB;
+	else
+		needs->pages_2m += spec->bytes / (2 * MIB);
+	if (spec->physical)
+		needs->pinned_bytes += spec->bytes;
+}

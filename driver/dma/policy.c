@@ -1,0 +1,46 @@
+#include "dma/policy.h"
+
+#include <stdlib.h>
+
+struct dma_mapper *dma_mapper_open(const struct dma_settings *settings, const struct dma_pool *pool,
+				   const struct dma_device *device, struct vn_error *error)
+{
+	struct dma_mapper *mapper = cache_aligned_alloc(settings->policy->state_bytes);
+	struct vn_error secondary;
+
+	if (!mapper) {
+		(void)vn_out_of_memory(error);
+		return NULL;
+	}
+	*mapper = (struct dma_mapper){ .settings = *settings, .pool = pool, .device = *device };
+	if (!settings->policy->open(mapper, error))
+		return mapper;
+	settings->policy->close(mapper, &secondary);
+	free(mapper);
+	return NULL;
+}
+
+int dma_mapper_close(struct dma_mapper *mapper, struct dma_counters *total, struct vn_error *error)
+{
+	int result = mapper->settings.policy->close(mapper, error);
+	const struct dma_counters *own = &mapper->counters;
+
+	total->maps += own->maps;
+	total->map_ns += own->map_ns;
+	total->unmaps += own->unmaps;
+	total->unmap_ns += own->unmap_ns;
+	total->copy_ns += own->copy_ns;
+	total->max_stale_ns = larger(total->max_stale_ns, own->max_stale_ns);
+	free(mapper);
+	return result;
+}
+
+int dma_map(struct dma_mapper *mapper, struct dma_buffer *list, struct vn_error *error)
+{
+	if (mapper->settings.policy->map)
+		return mapper->settings.policy->map(mapper, list, error);
+	for (struct dma_buffer *buffer = list; buffer; buffer = buffer->next)
+		buffer->view = dma_view_from(mapper->resident,
+					     (uint64_t)(buffer->host - mapper->pool->memory.host));
+	return 0;
+}

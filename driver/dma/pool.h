@@ -1,0 +1,77 @@
+/* A job's buffers: slots at a fixed stride, and the order in which I/Os go through them. */
+#pragma once
+
+#include "dma/memory.h"
+
+struct dma_pool_shape {
+	struct dma_memory_spec memory;
+	uint64_t stride;
+	uint64_t buffer_offset, buffer_bytes; /* where in a slot its buffer is */
+	uint32_t slots;
+	uint32_t depth; /* the most buffers in use at once */
+	/* 0: unit N always uses slot N. 1 or 2: I/Os walk the slots, in that many regions. */
+	uint32_t regions;
+	bool random_order;
+};
+
+struct dma_pool {
+	struct dma_pool_shape shape;
+	struct dma_memory memory;
+	/* A position is a place in the walk. Both arrays are read in order, so size costs nothing.
+	 */
+	uint32_t *slot_at; /* NULL in sequential order */
+	bool *owned;	   /* NULL where units share slots */
+	struct {
+		uint32_t first, end, next;
+	} region[2];
+};
+
+/* On failure there is nothing to destroy. Destroying a zeroed pool does nothing. */
+int dma_pool_create(struct dma_pool *pool, const struct dma_pool_shape *shape, uint64_t seed,
+		    struct vn_error *error);
+void dma_pool_destroy(struct dma_pool *pool);
+
+/* Whether a walk has too few slots to give each buffer in use one of its own. */
+static inline bool dma_pool_shares_slots(const struct dma_pool_shape *shape)
+{
+	return shape->regions && shape->slots / shape->regions <= shape->depth;
+}
+
+/* The bytes of whole pages that one buffer can touch. */
+static inline uint64_t dma_pool_buffer_span(const struct dma_pool_shape *shape)
+{
+	uint64_t lead =
+		shape->stride % SMALL_PAGE ? SMALL_PAGE - 1 : shape->buffer_offset % SMALL_PAGE;
+
+	return align_up(lead + shape->buffer_bytes, SMALL_PAGE);
+}
+
+static inline uint32_t dma_pool_slot(const struct dma_pool *pool, uint32_t position)
+{
+	return pool->slot_at ? pool->slot_at[position] : position;
+}
+
+static inline char *dma_pool_buffer(const struct dma_pool *pool, uint32_t slot)
+{
+	return pool->memory.host + slot * pool->shape.stride + pool->shape.buffer_offset;
+}
+
+/* Gives up position `held`, and takes the region's next one that nobody holds. */
+static inline uint32_t dma_pool_advance(struct dma_pool *pool, unsigned int region, uint32_t held)
+{
+	uint32_t position;
+
+	if (pool->owned)
+		pool->owned[held] = false;
+	do {
+		position = pool->region[region].next++;
+		if (pool->region[region].next == pool->region[region].end)
+			pool->region[region].next = pool->region[region].first;
+	} while (pool->owned && pool->owned[position]);
+	if (pool->owned)
+		pool->owned[position] = true;
+	return position;
+}
+
+/* The position with which a unit starts: among the last, so that the walk starts at the first. */
+uint32_t dma_pool_first_position(struct dma_pool *pool, uint32_t unit);

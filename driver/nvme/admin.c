@@ -1,0 +1,270 @@
+#include "nvme/admin.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "nvme/registers.h"
+#include "nvme/status.h"
+
+#define POLL_US 20
+#define HEALTH_INTERVAL_NS (100 * NS_PER_MS)
+
+#define FEATURE_NUMBER_OF_QUEUES 7
+#define QUEUE_CONTIGUOUS 1U
+#define COMMAND_SET_ZONED 2
+
+enum identify_structure {
+	IDENTIFY_NAMESPACE = 0,
+	IDENTIFY_CONTROLLER = 1,
+	IDENTIFY_ACTIVE_LIST = 2,
+	IDENTIFY_DESCRIPTORS = 3,
+	IDENTIFY_SET_NAMESPACE = 5,
+	IDENTIFY_SET_CONTROLLER = 6,
+};
+
+static int wait_for_completion(struct nvme_controller *controller, struct nvme_queue *queue,
+			       uint32_t *tail, struct vn_error *error)
+{
+	uint64_t start = now_ns(), checked = start;
+
+	for (;; usleep(POLL_US)) {
+		uint64_t now = now_ns();
+
+		if (nvme_queue_peek(queue, tail))
+			return 0;
+		if (now - start > controller->admin_timeout_ns)
+			return nvme_controller_timed_out(controller, controller->admin_timeout_ns,
+							 error);
+		if (now - checked > HEALTH_INTERVAL_NS) {
+			checked = now;
+			if (nvme_controller_check(controller, error))
+				return -1;
+		}
+	}
+}
+
+int nvme_call(struct nvme_controller *controller, struct nvme_queue *queue, struct nvme_call *call,
+	      struct vn_error *error)
+{
+	uint32_t tail;
+
+	call->status = 0;
+	if (nvme_controller_failed(controller))
+		return nvme_controller_check(controller, error);
+
+	uint32_t id = nvme_queue_track(queue, call);
+	struct nvme_list page = nvme_queue_list(queue, id);
+	struct nvme_command *command = nvme_queue_post(queue);
+
+	*command = call->command;
+	command->head.raw |= to_le32(id << 16).raw;
+	if (call->data) {
+		/* A transfer that never happens must not leave an earlier answer here. */
+		memset(page.host, 0, SMALL_PAGE);
+		command->data[0] = to_le64(dma_view_address(&page.view, 0));
+	}
+	nvme_queue_announce(queue);
+	if (wait_for_completion(controller, queue, &tail, error))
+		return -1;
+	call->result = le32toh(queue->cq[queue->cq_head].result.raw);
+	if (!nvme_queue_consume(queue, tail))
+		return nvme_controller_bad_id(controller, tail, error);
+	call->status = nvme_completion_status(tail);
+	if (call->status)
+		return vn_fail(error, EIO, "%s failed: %s (status %#x).", call->name,
+			       nvme_status_name(call->status), call->status & NVME_STATUS_MASK);
+	if (call->data)
+		memcpy(call->data, page.host, SMALL_PAGE);
+	return 0;
+}
+
+static struct nvme_call admin_call(const char *name, uint32_t opcode, uint32_t dword10,
+				   uint32_t dword11)
+{
+	return (struct nvme_call){ .name = name,
+				   .command = { .head = to_le32(opcode),
+						.dwords10_11 = to_le64(dword10 | (uint64_t)dword11
+											 << 32) } };
+}
+
+static int run(struct nvme_controller *controller, struct nvme_call *call, struct vn_error *error)
+{
+	pthread_mutex_lock(&controller->admin_lock);
+	int result = nvme_call(controller, &controller->admin, call, error);
+	pthread_mutex_unlock(&controller->admin_lock);
+	return result;
+}
+
+static int identify(struct nvme_controller *controller, enum identify_structure structure,
+		    uint32_t command_set, uint32_t nsid, uint8_t *data, struct vn_error *error)
+{
+	struct nvme_call call = admin_call("Identify", NVME_IDENTIFY, structure, command_set << 24);
+
+	call.command.nsid = to_le32(nsid);
+	call.data = data;
+	return run(controller, &call, error);
+}
+
+static int negotiate_queues(struct nvme_controller *controller, struct vn_error *error)
+{
+	struct nvme_controller_info *info = &controller->info;
+	uint32_t wanted = nvme_doorbell_queues(controller), last = wanted - 1;
+	struct nvme_call call = admin_call("Set Features (Number of Queues)", NVME_SET_FEATURES,
+					   FEATURE_NUMBER_OF_QUEUES, last << 16 | last);
+
+	if (run(controller, &call, error))
+		return -1;
+	info->io_queues =
+		(uint32_t)smaller(smaller(call.result & 0xffff, call.result >> 16) + 1, wanted);
+	controller->queue_in_use = calloc(info->io_queues + 1, sizeof(*controller->queue_in_use));
+	return controller->queue_in_use ? 0 : vn_out_of_memory(error);
+}
+
+int nvme_identify_controller(struct nvme_controller *controller, struct vn_error *error)
+{
+	struct nvme_controller_info *info = &controller->info;
+	uint8_t data[NVME_IDENTIFY_BYTES];
+
+	if (identify(controller, IDENTIFY_CONTROLLER, 0, 0, data, error) ||
+	    nvme_parse_controller(data, info, error))
+		return -1;
+	/* Older controllers lack this structure, and some answer with another in its place. */
+	if (info->command_sets || info->version >= NVME_VERSION(2, 0)) {
+		if (!identify(controller, IDENTIFY_SET_CONTROLLER, 0, 0, data, error))
+			nvme_parse_command_limits(data, info);
+		else if (nvme_controller_failed(controller))
+			return -1;
+	}
+	return negotiate_queues(controller, error);
+}
+
+int nvme_list_namespaces(struct nvme_controller *controller,
+			 uint32_t ids[NVME_MOST_LISTED_NAMESPACES], struct vn_error *error)
+{
+	uint64_t highest = smaller(controller->info.highest_nsid, NVME_MOST_LISTED_NAMESPACES);
+	uint8_t data[NVME_IDENTIFY_BYTES];
+	int count = 0;
+
+	if (controller->info.version >= NVME_VERSION(1, 1))
+		return identify(controller, IDENTIFY_ACTIVE_LIST, 0, 0, data, error) ?
+			       -1 :
+			       nvme_parse_active_list(data, ids, error);
+	/* NVMe 1.0 has no list, and describes an inactive namespace with zeros. */
+	for (uint32_t id = 1; id <= highest; id++) {
+		if (identify(controller, IDENTIFY_NAMESPACE, 0, id, data, error))
+			return -1;
+		if (nvme_field(data, 0, 8))
+			ids[count++] = id;
+	}
+	return count;
+}
+
+int nvme_identify_namespace(struct nvme_controller *controller, uint32_t id,
+			    struct nvme_namespace *ns, struct vn_error *error)
+{
+	uint8_t data[NVME_IDENTIFY_BYTES];
+	bool zoned = false;
+
+	/* Padding too, so that two descriptions can be compared whole. */
+	memset(ns, 0, sizeof(*ns));
+	ns->id = id;
+	if (controller->info.command_sets &&
+	    (identify(controller, IDENTIFY_DESCRIPTORS, 0, id, data, error) ||
+	     nvme_parse_command_set(data, &zoned, error)))
+		return -1;
+	if (identify(controller, IDENTIFY_NAMESPACE, 0, id, data, error) ||
+	    nvme_parse_namespace(data, ns, error))
+		return -1;
+	if (ns->protection_type && controller->info.extended_formats &&
+	    (identify(controller, IDENTIFY_SET_NAMESPACE, 0, id, data, error) ||
+	     nvme_parse_protection_format(data, ns, error)))
+		return -1;
+	if (zoned &&
+	    (identify(controller, IDENTIFY_SET_NAMESPACE, COMMAND_SET_ZONED, id, data, error) ||
+	     nvme_parse_zones(data, ns, error)))
+		return -1;
+	return 0;
+}
+
+static int claim_queue_id(struct nvme_controller *controller, struct nvme_queue *queue,
+			  struct vn_error *error)
+{
+	uint32_t id = 1, count = controller->info.io_queues;
+
+	pthread_mutex_lock(&controller->admin_lock);
+	while (id <= count && controller->queue_in_use[id])
+		id++;
+	if (id <= count)
+		controller->queue_in_use[id] = true;
+	pthread_mutex_unlock(&controller->admin_lock);
+	if (id > count)
+		return vn_fail(error, EBUSY,
+			       "all %u I/O queues are in use. Run fewer jobs at once.", count);
+	nvme_set_doorbells(controller, queue, (uint16_t)id);
+	return 0;
+}
+
+static int free_queue(struct nvme_controller *controller, struct nvme_queue *queue,
+		      struct vn_error *error)
+{
+	pthread_mutex_lock(&controller->admin_lock);
+	controller->queue_in_use[queue->id] = false;
+	pthread_mutex_unlock(&controller->admin_lock);
+	queue->id = 0;
+	return nvme_queue_free(queue, error);
+}
+
+/* A ring that the controller will not give up must not be freed while it runs. */
+static int delete_ring(struct nvme_controller *controller, uint32_t opcode, uint16_t id,
+		       struct vn_error *error)
+{
+	struct nvme_call call = admin_call("Delete I/O Queue", opcode, id, 0);
+
+	return run(controller, &call, error) ? nvme_controller_fail(controller, error) : 0;
+}
+
+static int create_rings(struct nvme_controller *controller, const struct nvme_queue *queue,
+			struct vn_error *error)
+{
+	uint32_t id_and_size = (queue->shape.entries - 1) << 16 | queue->id;
+	struct nvme_call cq = admin_call("Create I/O Completion Queue", NVME_CREATE_CQ, id_and_size,
+					 QUEUE_CONTIGUOUS);
+	struct nvme_call sq = admin_call("Create I/O Submission Queue", NVME_CREATE_SQ, id_and_size,
+					 (uint32_t)queue->id << 16 | QUEUE_CONTIGUOUS);
+	struct vn_error secondary;
+
+	cq.command.data[0] = to_le64(dma_view_address(&queue->region.view, queue->cq_offset));
+	sq.command.data[0] = to_le64(dma_view_address(&queue->region.view, 0));
+	if (run(controller, &cq, error))
+		return -1;
+	if (!run(controller, &sq, error))
+		return 0;
+	delete_ring(controller, NVME_DELETE_CQ, queue->id, &secondary);
+	return -1;
+}
+
+int nvme_create_queue(struct nvme_controller *controller, struct nvme_queue *queue,
+		      const struct nvme_queue_shape *shape, struct vn_error *error)
+{
+	struct vn_error secondary;
+
+	if (!nvme_queue_allocate(queue, shape, &controller->dma, controller->facts.numa_node,
+				 error) &&
+	    !claim_queue_id(controller, queue, error) && !create_rings(controller, queue, error))
+		return 0;
+	free_queue(controller, queue, &secondary);
+	return -1;
+}
+
+int nvme_delete_queue(struct nvme_controller *controller, struct nvme_queue *queue,
+		      struct vn_error *error)
+{
+	struct vn_error secondary;
+
+	if (!delete_ring(controller, NVME_DELETE_SQ, queue->id, error) &&
+	    !delete_ring(controller, NVME_DELETE_CQ, queue->id, error))
+		return free_queue(controller, queue, error);
+	free_queue(controller, queue, &secondary);
+	return -1;
+}

@@ -1,0 +1,202 @@
+/* Offsets are those of the Identify structures in the base, NVM and zoned specifications. */
+#include "nvme/identify.h"
+
+#include <inttypes.h>
+
+#include "base/units.h"
+#include "nvme/spec.h"
+
+/* Larger transfers gain nothing, and each command would need its list space. */
+#define LARGEST_TRANSFER (32 * MIB)
+/* Controllers that state no limit have one all the same. */
+#define UNSTATED_TRANSFER (2 * MIB)
+#define LARGEST_NAMESPACE (UINT64_C(1) << 60)
+
+#define DESCRIPTOR_COMMAND_SET 4
+#define COMMAND_SET_NVM 0
+#define COMMAND_SET_ZONED 2
+
+#define absurd(error, format, ...)                                           \
+	vn_fail(error, EPROTO,                                               \
+		"the controller reports " format ", which cannot be right. " \
+		"Check its firmware, and dmesg for blocked DMA.",            \
+		__VA_ARGS__)
+
+#define unsupported(error, ns, format, ...)                             \
+	vn_fail(error, ENOTSUP,                                         \
+		"namespace %u has " format ", which is not supported. " \
+		"Choose another format with nvme format.",              \
+		(ns)->id, __VA_ARGS__)
+
+int nvme_parse_capabilities(uint64_t cap, struct nvme_controller_info *info, struct vn_error *error)
+{
+	if (!cap || cap == UINT64_MAX)
+		return vn_fail(error, ENODEV,
+			       "its registers read as all %s: the device is off or gone. "
+			       "Check the slot, and bind it again.",
+			       cap ? "ones" : "zeros");
+	if (!NVME_CAP_MQES(cap))
+		return absurd(error, "queues of %u entry", 1U);
+	if (NVME_CAP_MPSMIN(cap))
+		return vn_fail(error, ENOTSUP, "its smallest page is %s; only 4 KiB is supported.",
+			       SIZE_TEXT(SMALL_PAGE << NVME_CAP_MPSMIN(cap)));
+	if (!NVME_CAP_NVM(cap) && !NVME_CAP_COMMAND_SETS(cap))
+		return vn_fail(error, ENOTSUP, "the controller has no I/O command set.");
+	info->most_entries = NVME_CAP_MQES(cap) + 1;
+	info->doorbell_stride = 4U << NVME_CAP_DSTRD(cap);
+	info->ready_ms = (NVME_CAP_TO(cap) + 1) * 500;
+	info->command_sets = NVME_CAP_COMMAND_SETS(cap);
+	return 0;
+}
+
+/* Trims the padding, and replaces whatever a terminal should not be sent. */
+static void copy_text(char *text, const uint8_t *field, size_t length)
+{
+	size_t used = 0;
+
+	while (length && (field[length - 1] == ' ' || !field[length - 1]))
+		length--;
+	for (size_t i = 0; i < length; i++)
+		if (used || field[i] != ' ')
+			text[used++] = (char)(field[i] >= ' ' && field[i] <= '~' ? field[i] : '?');
+	text[used] = '\0';
+}
+
+/* A size given as a power of two of pages; 0 stays 0. */
+static uint64_t page_power(uint8_t power)
+{
+	return power ? SMALL_PAGE << smaller(power, 40) : 0;
+}
+
+static bool entry_size_fits(uint8_t sizes, unsigned int power)
+{
+	return (sizes & 0xfU) <= power && power <= sizes >> 4U;
+}
+
+int nvme_parse_controller(const uint8_t *data, struct nvme_controller_info *info,
+			  struct vn_error *error)
+{
+	uint8_t mdts = data[77], sqes = data[512], cqes = data[513];
+
+	if (!entry_size_fits(sqes, 6) || !entry_size_fits(cqes, 4))
+		return absurd(error, "queue entry sizes %#x and %#x", sqes, cqes);
+	copy_text(info->serial, data + 4, sizeof(info->serial) - 1);
+	copy_text(info->model, data + 24, sizeof(info->model) - 1);
+	info->most_transfer_bytes =
+		mdts ? smaller(page_power(mdts), LARGEST_TRANSFER) : UNSTATED_TRANSFER;
+	/* RTD3E, in microseconds, within the bounds that Linux gives it. */
+	info->shutdown_ms = (uint32_t)smaller(larger(nvme_field(data, 88, 4) / 1000, 5000), 60000);
+	info->extended_formats = nvme_field(data, 96, 4) >> 15 & 1;
+	info->highest_nsid = (uint32_t)nvme_field(data, 516, 4);
+	info->optional_commands = (uint16_t)nvme_field(data, 520, 2);
+	info->sgl = (data[536] & 3) == 1 || (data[536] & 3) == 2;
+	return 0;
+}
+
+void nvme_parse_command_limits(const uint8_t *data, struct nvme_controller_info *info)
+{
+	info->most_verify_bytes = page_power(data[0]);
+	info->most_zeroes_bytes = page_power(data[1]);
+	info->most_uncorrectable_bytes = page_power(data[2]);
+	info->most_trim_ranges = data[3];
+	info->most_range_blocks = nvme_field(data, 4, 4);
+	info->most_trim_blocks = nvme_field(data, 8, 8);
+}
+
+int nvme_parse_active_list(const uint8_t *data, uint32_t ids[NVME_MOST_LISTED_NAMESPACES],
+			   struct vn_error *error)
+{
+	int count = 0;
+
+	for (; count < NVME_MOST_LISTED_NAMESPACES; count++) {
+		ids[count] = (uint32_t)nvme_field(data, 4U * (unsigned int)count, 4);
+		if (!ids[count])
+			break;
+		/* A command for the last id would go to every namespace. */
+		if (ids[count] == UINT32_MAX || (count && ids[count] <= ids[count - 1]))
+			return absurd(error, "namespace %u in place %d of its list", ids[count],
+				      count);
+	}
+	return count;
+}
+
+static int parse_protection(uint8_t dps, struct nvme_namespace *ns, struct vn_error *error)
+{
+	ns->protection_type = dps & 7;
+	if (!ns->protection_type)
+		return 0;
+	ns->protection_first = dps & 8;
+	ns->protection_bytes = 8;
+	if (ns->protection_type > 3 || ns->metadata_bytes < ns->protection_bytes)
+		return absurd(error, "protection type %u in %u bytes of metadata",
+			      ns->protection_type, ns->metadata_bytes);
+	return 0;
+}
+
+int nvme_parse_namespace(const uint8_t *data, struct nvme_namespace *ns, struct vn_error *error)
+{
+	unsigned int formats = data[25] + 1U, flbas = data[26];
+	unsigned int index = (flbas & 0xf) | (formats > 16 ? flbas >> 1 & 0x30 : 0);
+	unsigned int shift = data[130 + 4 * index];
+
+	if (formats > 64 || index >= formats)
+		return absurd(error, "format %u of %u", index, formats);
+	if (shift < 9 || shift > 16)
+		return unsupported(error, ns, "blocks of 2^%u bytes", shift);
+	ns->blocks = nvme_field(data, 0, 8);
+	ns->format_index = (uint8_t)index;
+	ns->data_bytes = 1U << shift;
+	ns->metadata_bytes = (uint32_t)nvme_field(data, 128 + 4 * index, 2);
+	ns->extended = ns->metadata_bytes && flbas & 0x10;
+	ns->write_protected = data[99] & 1;
+	if (!ns->blocks || ns->blocks > LARGEST_NAMESPACE / (ns->data_bytes + ns->metadata_bytes))
+		return absurd(error, "a namespace of %" PRIu64 " blocks", ns->blocks);
+	/* Each part of a split I/O must start on a dword. */
+	if (ns->metadata_bytes % 4)
+		return unsupported(error, ns, "%u bytes of metadata, not a multiple of 4",
+				   ns->metadata_bytes);
+	return parse_protection(data[29], ns, error);
+}
+
+int nvme_parse_command_set(const uint8_t *data, bool *zoned, struct vn_error *error)
+{
+	unsigned int set = COMMAND_SET_NVM;
+
+	for (unsigned int at = 0; at + 4 < NVME_IDENTIFY_BYTES && data[at + 1];
+	     at += 4U + data[at + 1])
+		if (data[at] == DESCRIPTOR_COMMAND_SET)
+			set = data[at + 4];
+	*zoned = set == COMMAND_SET_ZONED;
+	if (set == COMMAND_SET_NVM || *zoned)
+		return 0;
+	return vn_fail(error, ENOTSUP,
+		       "the namespace uses command set %u; only NVM and zoned are supported.", set);
+}
+
+int nvme_parse_protection_format(const uint8_t *data, struct nvme_namespace *ns,
+				 struct vn_error *error)
+{
+	uint64_t elbaf = nvme_field(data, 12 + 4U * ns->format_index, 4);
+	unsigned int storage_tag_bits = elbaf & 0x7f, format = elbaf >> 7 & 3;
+
+	if (storage_tag_bits || format & 1)
+		return unsupported(error, ns, "protection format %u with a %u-bit storage tag",
+				   format, storage_tag_bits);
+	ns->protection_bytes = format ? 16 : 8;
+	if (ns->metadata_bytes < ns->protection_bytes)
+		return absurd(error, "a 64-bit guard in %u bytes of metadata", ns->metadata_bytes);
+	return 0;
+}
+
+int nvme_parse_zones(const uint8_t *data, struct nvme_namespace *ns, struct vn_error *error)
+{
+	/* Both count from 0 and are all ones for no limit, which wraps to 0. */
+	ns->most_active_zones = (uint32_t)(nvme_field(data, 4, 4) + 1);
+	ns->most_open_zones = (uint32_t)(nvme_field(data, 8, 4) + 1);
+	ns->zone_blocks = nvme_field(data, 2816 + 16U * ns->format_index, 8);
+	if (!ns->zone_blocks || ns->zone_blocks > ns->blocks)
+		return absurd(error, "zones of %" PRIu64 " blocks", ns->zone_blocks);
+	if (data[0] & 1)
+		return unsupported(error, ns, "%s", "zones whose capacity varies");
+	return 0;
+}

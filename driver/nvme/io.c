@@ -1,0 +1,222 @@
+#include "nvme/io.h"
+
+static const struct {
+	uint8_t opcode;
+	uint16_t needs;
+	const char *name;
+} commands[] = {
+	{ NVME_FLUSH, 0, "Flush" },
+	{ NVME_WRITE, 0, "Write" },
+	{ NVME_READ, 0, "Read" },
+	{ NVME_WRITE_UNCORRECTABLE, NVME_HAS_WRITE_UNCORRECTABLE, "Write Uncorrectable" },
+	{ NVME_COMPARE, NVME_HAS_COMPARE, "Compare" },
+	{ NVME_WRITE_ZEROES, NVME_HAS_WRITE_ZEROES, "Write Zeroes" },
+	{ NVME_DATASET_MANAGEMENT, NVME_HAS_DATASET_MANAGEMENT, "Dataset Management" },
+	{ NVME_VERIFY, NVME_HAS_VERIFY, "Verify" },
+};
+
+struct nvme_format nvme_format_of(const struct nvme_namespace *ns,
+				  const struct nvme_io_settings *settings)
+{
+	const struct nvme_protection *protection = &settings->protection;
+	/* The controller inserts and strips protection that is all of the metadata. */
+	bool stripped = ns->protection_type && protection->by_controller &&
+			ns->metadata_bytes == ns->protection_bytes;
+	uint32_t metadata = stripped ? 0 : ns->metadata_bytes;
+
+	return (struct nvme_format){
+		.nsid = ns->id,
+		.block_bytes = ns->data_bytes + (ns->extended ? metadata : 0),
+		.metadata_bytes = ns->extended ? 0 : metadata,
+		.blocks = ns->blocks,
+		.sgl = settings->sgl,
+		.tagged = ns->protection_type,
+		.application_tags =
+			(uint32_t)protection->application_mask << 16 | protection->application_tag,
+		.reference_mask = nvme_reference_mask(ns),
+	};
+}
+
+static uint32_t control_bits(enum nvme_io_opcode opcode, const struct nvme_namespace *ns,
+			     const struct nvme_io_settings *settings)
+{
+	const struct nvme_protection *protection = &settings->protection;
+	uint32_t checks = ns->protection_type ? protection->checks : 0;
+	uint32_t action =
+		ns->protection_type && protection->by_controller ? NVME_PROTECTION_ACTION : 0;
+	uint32_t read_fua = settings->read_fua ? NVME_FORCE_UNIT_ACCESS : 0;
+	uint32_t write_fua = settings->write_fua ? NVME_FORCE_UNIT_ACCESS : 0;
+
+	switch (opcode) {
+	case NVME_READ:
+		return read_fua | checks | action;
+	case NVME_WRITE:
+		return write_fua | checks | action;
+	case NVME_WRITE_ZEROES:
+		/* There is no buffer to check, or to take protection from. */
+		return write_fua | (settings->deallocate_zeroes ? NVME_DEALLOCATE : 0) |
+		       (ns->protection_type ? NVME_PROTECTION_ACTION : 0);
+	case NVME_COMPARE:
+		return read_fua | checks;
+	case NVME_VERIFY:
+		return write_fua | checks;
+	default:
+		return 0;
+	}
+}
+
+static uint64_t stated_or(uint64_t stated, uint64_t otherwise)
+{
+	return stated ? stated : otherwise;
+}
+
+static uint64_t most_blocks(enum nvme_io_opcode opcode, const struct nvme_controller_info *info,
+			    const struct nvme_namespace *ns,
+			    const struct nvme_io_settings *settings)
+{
+	uint64_t bytes = info->most_transfer_bytes;
+
+	switch (opcode) {
+	case NVME_DATASET_MANAGEMENT:
+		return smaller(stated_or(info->most_range_blocks, UINT32_MAX),
+			       stated_or(info->most_trim_blocks, UINT32_MAX));
+	case NVME_WRITE_ZEROES:
+		bytes = stated_or(info->most_zeroes_bytes, bytes);
+		break;
+	case NVME_WRITE_UNCORRECTABLE:
+		bytes = stated_or(info->most_uncorrectable_bytes, bytes);
+		break;
+	case NVME_VERIFY:
+		bytes = stated_or(info->most_verify_bytes, bytes);
+		break;
+	default:
+		if (settings->sgl && settings->scattered)
+			bytes = smaller(bytes, (NVME_MOST_SGL_DESCRIPTORS - 1) * SMALL_PAGE);
+	}
+	/* The limits count metadata that is interleaved with the data. */
+	return smaller(bytes / (ns->data_bytes + (ns->extended ? ns->metadata_bytes : 0)),
+		       NVME_MOST_BLOCKS);
+}
+
+int nvme_operation_for(enum nvme_io_opcode opcode, const struct nvme_controller_info *controller,
+		       const struct nvme_namespace *ns, const struct nvme_io_settings *settings,
+		       struct nvme_operation *operation, struct vn_error *error)
+{
+	size_t row = 0;
+
+	while (commands[row].opcode != opcode)
+		row++;
+	*operation = (struct nvme_operation){
+		.name = commands[row].name,
+		.opcode = opcode,
+		.control = control_bits(opcode, ns, settings),
+		.most_blocks = most_blocks(opcode, controller, ns, settings),
+	};
+	if (opcode & NVME_OPCODE_RECEIVES)
+		operation->access = IOMMU_DEVICE_WRITES;
+	else if (opcode & NVME_OPCODE_SENDS && opcode != NVME_DATASET_MANAGEMENT)
+		operation->access = IOMMU_DEVICE_READS;
+
+	if (commands[row].needs & ~controller->optional_commands)
+		return vn_fail(
+			error, ENOTSUP,
+			"the controller has no %s command. Remove what asks for it from the job.",
+			operation->name);
+	if (!operation->most_blocks)
+		return vn_fail(
+			error, EPROTO,
+			"the controller's limit for a %s command is below one block of %u bytes.",
+			operation->name, ns->data_bytes);
+	return 0;
+}
+
+uint32_t nvme_io_list_bytes(const struct nvme_format *format,
+			    const struct nvme_operation *operation, uint64_t blocks,
+			    uint32_t ranges)
+{
+	uint64_t bytes = smaller(blocks, operation->most_blocks) * format->block_bytes;
+
+	if (operation->opcode == NVME_DATASET_MANAGEMENT)
+		return (uint32_t)power_of_two_up(ranges * sizeof(struct nvme_dataset_range));
+	if (!operation->access)
+		return 0;
+	return format->sgl ? nvme_sgl_list_bytes(bytes) : nvme_prp_list_bytes(bytes);
+}
+
+static void describe_trim(struct nvme_command *command, const struct nvme_list *list,
+			  const struct nvme_range *ranges, uint32_t count)
+{
+	struct nvme_dataset_range *listed = list->host;
+
+	for (uint32_t i = 0; i < count; i++)
+		listed[i] =
+			(struct nvme_dataset_range){ .blocks = to_le32((uint32_t)ranges[i].blocks),
+						     .lba = to_le64(ranges[i].lba) };
+	command->data[0] = to_le64(dma_view_address(&list->view, 0));
+	command->dwords10_11 = to_le64((count - 1) | (uint64_t)NVME_DATASET_DEALLOCATE << 32);
+}
+
+static void describe_blocks(struct nvme_command *command, const struct nvme_format *format,
+			    const struct nvme_operation *operation, struct nvme_range part)
+{
+	command->dwords10_11 = to_le64(part.lba);
+	command->dword12 = to_le32(operation->control | (uint32_t)(part.blocks - 1));
+	if (!format->tagged || operation->opcode == NVME_WRITE_UNCORRECTABLE)
+		return;
+	uint64_t reference = part.lba & format->reference_mask;
+
+	command->dword3 = to_le32((uint32_t)(reference >> 32));
+	command->dword14 = to_le32((uint32_t)reference);
+	command->dword15 = to_le32(format->application_tags);
+}
+
+static void describe_buffers(struct nvme_command *command, const struct nvme_queue *queue,
+			     uint32_t id, const struct nvme_format *format,
+			     const struct nvme_io *io, uint64_t blocks)
+{
+	uint64_t offset = io->posted_blocks * format->block_bytes;
+
+	if (format->metadata_bytes)
+		command->metadata =
+			to_le64(io->metadata + io->posted_blocks * format->metadata_bytes);
+	if (format->sgl) {
+		struct nvme_list list = nvme_queue_list(queue, id);
+
+		command->head.raw |= to_le32(NVME_USES_SGL).raw;
+		nvme_set_sgl(command->data, io->data, offset, blocks * format->block_bytes, &list);
+	} else {
+		nvme_set_prps(command->data, io->data, offset, blocks * format->block_bytes, queue,
+			      id);
+	}
+}
+
+bool nvme_io_post_next(struct nvme_queue *queue, const struct nvme_format *format,
+		       struct nvme_io *io, void *owner)
+{
+	const struct nvme_operation *operation = io->operation;
+	struct nvme_range part = { io->lba + io->posted_blocks,
+				   smaller(io->blocks - io->posted_blocks,
+					   operation->most_blocks) };
+	uint32_t id = nvme_queue_track(queue, owner);
+	struct nvme_command *command = nvme_queue_post(queue);
+
+	*command = (struct nvme_command){ .head = to_le32(id << 16 | operation->opcode),
+					  .nsid = to_le32(format->nsid) };
+	if (operation->opcode == NVME_FLUSH)
+		return true;
+	if (operation->opcode == NVME_DATASET_MANAGEMENT) {
+		struct nvme_list list = nvme_queue_list(queue, id);
+
+		if (io->ranges) {
+			describe_trim(command, &list, io->ranges, io->range_count);
+			return true;
+		}
+		describe_trim(command, &list, &part, 1);
+	} else {
+		describe_blocks(command, format, operation, part);
+		if (operation->access)
+			describe_buffers(command, queue, id, format, io, part.blocks);
+	}
+	io->posted_blocks += part.blocks;
+	return io->posted_blocks == io->blocks;
+}

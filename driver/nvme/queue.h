@@ -1,0 +1,140 @@
+/* A polled queue pair for one thread at a time. Posting a command and announcing it are separate.
+ */
+#pragma once
+
+#include "dma/region.h"
+#include "nvme/spec.h"
+#include "pci/mmio.h"
+
+/* Ids stay below this: some controllers mishandle the top bit, and 0xffff is reserved. */
+#define NVME_MOST_COMMANDS 0x8000U
+#define NVME_TRACKER_IDLE 0x10000U
+
+struct nvme_queue_shape {
+	uint32_t entries;    /* in each ring */
+	uint32_t commands;   /* the most at once; fewer than `entries` */
+	uint32_t list_bytes; /* for each command: a power of two below a page, or whole pages */
+};
+
+struct nvme_tracker {
+	union {
+		void *owner;
+		struct nvme_tracker *next_idle;
+	};
+	/* The index, with a generation above it that exposes a repeated completion. */
+	uint32_t id;
+};
+
+struct nvme_queue {
+	struct nvme_command *sq;
+	const volatile struct nvme_completion *cq;
+	struct nvme_tracker *trackers, *idle;
+	uint32_t sq_tail, sq_announced;
+	uint32_t cq_head, cq_phase;
+	uint32_t
+		cq_room; /* how many more completions can be taken before the ring needs the room */
+	uint32_t index_mask;
+	struct nvme_queue_shape shape;
+	volatile uint32_t *sq_doorbell, *cq_doorbell;
+	uint64_t sq_doorbells, cq_doorbells;
+
+	uint16_t id;
+	uint64_t cq_offset, lists_offset;
+	struct dma_memory memory;
+	struct dma_region region;
+};
+
+/* A command's own piece of memory that the device can always reach. */
+struct nvme_list {
+	void *host;
+	struct dma_view view;
+};
+
+struct dma_memory_spec nvme_queue_memory(const struct nvme_queue_shape *shape, bool physical,
+					 int numa_node);
+
+/* Makes the rings, but does not tell the controller of them. Freeing a failed queue is safe. */
+int nvme_queue_allocate(struct nvme_queue *queue, const struct nvme_queue_shape *shape,
+			const struct dma_device *device, int numa_node, struct vn_error *error);
+int nvme_queue_free(struct nvme_queue *queue, struct vn_error *error);
+
+static inline struct nvme_list nvme_queue_list(const struct nvme_queue *queue, uint32_t id)
+{
+	uint64_t offset =
+		queue->lists_offset + (uint64_t)(id & queue->index_mask) * queue->shape.list_bytes;
+
+	return (struct nvme_list){ queue->memory.host + offset,
+				   dma_view_from(queue->region.view, offset) };
+}
+
+/* Returns the id for a new command. The caller has fewer than shape.commands outstanding. */
+static inline uint32_t nvme_queue_track(struct nvme_queue *queue, void *owner)
+{
+	struct nvme_tracker *tracker = queue->idle;
+
+	queue->idle = tracker->next_idle;
+	tracker->owner = owner;
+	tracker->id = (tracker->id + queue->index_mask + 1) % NVME_MOST_COMMANDS;
+	return tracker->id;
+}
+
+/* Returns the next entry, for the caller to fill before the next announcement. */
+static inline struct nvme_command *nvme_queue_post(struct nvme_queue *queue)
+{
+	struct nvme_command *entry = &queue->sq[queue->sq_tail];
+
+	if (RARELY(++queue->sq_tail == queue->shape.entries))
+		queue->sq_tail = 0;
+	return entry;
+}
+
+static inline void nvme_queue_announce(struct nvme_queue *queue)
+{
+	if (queue->sq_announced == queue->sq_tail)
+		return;
+	queue->sq_announced = queue->sq_tail;
+	queue->sq_doorbells++;
+	mmio_write(queue->sq_doorbell, queue->sq_tail);
+}
+
+/* Reads the next completion's id and status into `tail`; false if there is none yet. */
+static inline bool nvme_queue_peek(const struct nvme_queue *queue, uint32_t *tail)
+{
+	*tail = le32toh(queue->cq[queue->cq_head].tail.raw);
+	if ((*tail & NVME_PHASE) != queue->cq_phase)
+		return false;
+	/* The rest of the entry, and the command's data, are read after the phase. */
+	dma_after_flag();
+	return true;
+}
+
+/* Takes the completion just seen, and returns its command's owner: NULL if no command has its id.
+ */
+static inline void *nvme_queue_consume(struct nvme_queue *queue, uint32_t tail)
+{
+	struct nvme_tracker *tracker = &queue->trackers[tail & queue->index_mask];
+	void *owner = tracker->owner;
+
+	if (RARELY(tracker->id != (tail & 0xffff)))
+		return NULL;
+	tracker->id |= NVME_TRACKER_IDLE;
+	tracker->next_idle = queue->idle;
+	queue->idle = tracker;
+
+	if (RARELY(++queue->cq_head == queue->shape.entries)) {
+		queue->cq_head = 0;
+		queue->cq_phase ^= NVME_PHASE;
+	}
+	/* The controller must always have room for every command that could be outstanding. */
+	if (RARELY(!--queue->cq_room)) {
+		queue->cq_room = queue->shape.entries - queue->shape.commands;
+		queue->cq_doorbells++;
+		mmio_write(queue->cq_doorbell, queue->cq_head);
+	}
+	return owner;
+}
+
+static inline uint16_t nvme_completion_status(uint32_t tail)
+{
+	return (uint16_t)(tail >> NVME_STATUS_SHIFT);
+}

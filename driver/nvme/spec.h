@@ -1,0 +1,139 @@
+/* Registers, commands and completions, as the NVMe 2.0 specifications lay them out. */
+#pragma once
+
+#include <assert.h>
+#include <endian.h>
+#include <stdint.h>
+
+/* Structs, so that a field cannot be used without converting it. */
+typedef struct {
+	uint32_t raw;
+} le32;
+typedef struct {
+	uint64_t raw;
+} le64;
+
+static inline le32 to_le32(uint32_t value)
+{
+	return (le32){ htole32(value) };
+}
+
+static inline le64 to_le64(uint64_t value)
+{
+	return (le64){ htole64(value) };
+}
+
+/* Reads a little-endian field of up to eight bytes, at any alignment. */
+static inline uint64_t nvme_field(const uint8_t *data, unsigned int offset, unsigned int bytes)
+{
+	uint64_t value = 0;
+
+	while (bytes--)
+		value = value << 8 | data[offset + bytes];
+	return value;
+}
+
+enum nvme_register {
+	NVME_CAP = 0x00,
+	NVME_VS = 0x08,
+	NVME_INTMS = 0x0c,
+	NVME_CC = 0x14,
+	NVME_CSTS = 0x1c,
+	NVME_AQA = 0x24,
+	NVME_ASQ = 0x28,
+	NVME_ACQ = 0x30,
+	NVME_CRTO = 0x68,
+	NVME_DOORBELLS = 0x1000,
+};
+
+#define NVME_CLASS_CODE 0x010802
+#define NVME_VERSION(major, minor) ((major) << 16 | (minor) << 8)
+
+#define NVME_CAP_MQES(cap) ((uint32_t)((cap)&0xffff))
+#define NVME_CAP_TO(cap) ((uint32_t)((cap) >> 24 & 0xff))
+#define NVME_CAP_DSTRD(cap) ((uint32_t)((cap) >> 32 & 0xf))
+#define NVME_CAP_NVM(cap) ((cap) >> 37 & 1)
+#define NVME_CAP_COMMAND_SETS(cap) ((cap) >> 43 & 1)
+#define NVME_CAP_MPSMIN(cap) ((uint32_t)((cap) >> 48 & 0xf))
+#define NVME_CAP_CRWMS(cap) ((cap) >> 59 & 1)
+
+#define NVME_CC_ENABLE 1U
+#define NVME_CC_ALL_COMMAND_SETS (6U << 4)
+#define NVME_CC_SHUTDOWN (1U << 14)
+#define NVME_CC_ENTRY_SIZES (6U << 16 | 4U << 20)
+
+#define NVME_CSTS_READY 1U
+#define NVME_CSTS_FATAL 2U
+#define NVME_CSTS_SHUTDOWN_MASK (3U << 2)
+#define NVME_CSTS_SHUTDOWN_DONE (2U << 2)
+
+enum nvme_admin_opcode {
+	NVME_DELETE_SQ = 0x00,
+	NVME_CREATE_SQ = 0x01,
+	NVME_DELETE_CQ = 0x04,
+	NVME_CREATE_CQ = 0x05,
+	NVME_IDENTIFY = 0x06,
+	NVME_SET_FEATURES = 0x09,
+};
+
+enum nvme_io_opcode {
+	NVME_FLUSH = 0x00,
+	NVME_WRITE = 0x01,
+	NVME_READ = 0x02,
+	NVME_WRITE_UNCORRECTABLE = 0x04,
+	NVME_COMPARE = 0x05,
+	NVME_WRITE_ZEROES = 0x08,
+	NVME_DATASET_MANAGEMENT = 0x09,
+	NVME_VERIFY = 0x0c,
+	NVME_ZONE_SEND = 0x79,
+	NVME_ZONE_RECEIVE = 0x7a,
+};
+
+/* An opcode's low bits give the direction of its data. */
+#define NVME_OPCODE_SENDS 1
+#define NVME_OPCODE_RECEIVES 2
+
+#define NVME_USES_SGL (1U << 14) /* in dword 0 */
+#define NVME_SGL_DATA_BLOCK 0x00
+#define NVME_SGL_LAST_SEGMENT 0x30
+
+/* In dword 12. */
+#define NVME_DEALLOCATE (1U << 25)
+#define NVME_CHECK_REFTAG (1U << 26)
+#define NVME_CHECK_APPTAG (1U << 27)
+#define NVME_CHECK_GUARD (1U << 28)
+#define NVME_PROTECTION_ACTION (1U << 29)
+#define NVME_FORCE_UNIT_ACCESS (1U << 30)
+
+#define NVME_MOST_BLOCKS 65536
+#define NVME_MOST_RANGES 256
+#define NVME_DATASET_DEALLOCATE 4U
+
+struct nvme_command {
+	le32 head; /* opcode, flags, and the command id in the upper half */
+	le32 nsid;
+	le32 dword2, dword3;
+	le64 metadata;
+	le64 data[2];
+	le64 dwords10_11;
+	le32 dword12, dword13, dword14, dword15;
+};
+
+struct nvme_completion {
+	le32 result, reserved, queue;
+	le32 tail; /* command id, phase, status */
+};
+
+struct nvme_dataset_range {
+	le32 attributes, blocks;
+	le64 lba;
+};
+
+static_assert(sizeof(struct nvme_command) == 64, "submission queue entry");
+static_assert(sizeof(struct nvme_completion) == 16, "completion queue entry");
+static_assert(sizeof(struct nvme_dataset_range) == 16, "Dataset Management range");
+
+#define NVME_PHASE (1U << 16)
+#define NVME_STATUS_SHIFT 17
+/* Of a status: its type and code, without the retry hints. */
+#define NVME_STATUS_MASK 0x7ff

@@ -1,0 +1,94 @@
+#include "nvme/zones.h"
+
+#include <inttypes.h>
+
+#include "nvme/admin.h"
+
+#define DESCRIPTOR_BYTES 64
+#define SEQUENTIAL_WRITE_REQUIRED 2
+#define PARTIAL_REPORT (1U << 16)
+
+struct nvme_queue_shape nvme_zone_queue_shape(const struct nvme_controller_info *info)
+{
+	struct nvme_queue_shape shape = nvme_control_shape;
+
+	shape.entries = (uint32_t)smaller(shape.entries, info->most_entries);
+	return shape;
+}
+
+static int run(struct nvme_controller *controller, struct nvme_call *call, struct vn_error *error)
+{
+	struct nvme_queue_shape shape = nvme_zone_queue_shape(&controller->info);
+	struct nvme_queue *queue = &controller->zone_queue;
+	int result = 0;
+
+	pthread_mutex_lock(&controller->zone_lock);
+	if (!queue->id)
+		result = nvme_create_queue(controller, queue, &shape, error);
+	if (!result)
+		result = nvme_call(controller, queue, call, error);
+	pthread_mutex_unlock(&controller->zone_lock);
+	return result;
+}
+
+static bool parse_zone(const uint8_t *descriptor, const struct nvme_namespace *ns, uint64_t lba,
+		       struct nvme_zone *zone)
+{
+	*zone = (struct nvme_zone){ .state = (enum nvme_zone_state)(descriptor[1] >> 4),
+				    .capacity = nvme_field(descriptor, 8, 8),
+				    .lba = nvme_field(descriptor, 16, 8),
+				    .write_pointer = nvme_field(descriptor, 24, 8) };
+	/* The write pointer means nothing in the last three states. */
+	if (zone->state >= NVME_ZONE_READ_ONLY)
+		zone->write_pointer = lba + (zone->state == NVME_ZONE_FULL ? zone->capacity : 0);
+	else if (zone->state < NVME_ZONE_EMPTY || zone->state > NVME_ZONE_CLOSED)
+		return false;
+	return (descriptor[0] & 0xf) == SEQUENTIAL_WRITE_REQUIRED && zone->lba == lba &&
+	       lba < ns->blocks && zone->capacity <= ns->zone_blocks &&
+	       zone->write_pointer - lba <= zone->capacity;
+}
+
+int nvme_parse_zone_report(const uint8_t *data, const struct nvme_namespace *ns, uint64_t lba,
+			   struct nvme_zone zones[NVME_ZONES_PER_REPORT], struct vn_error *error)
+{
+	uint64_t count = smaller(nvme_field(data, 0, 8), NVME_ZONES_PER_REPORT), parsed = 0;
+
+	for (lba -= lba % ns->zone_blocks; parsed < count; parsed++, lba += ns->zone_blocks)
+		if (!parse_zone(data + (parsed + 1) * DESCRIPTOR_BYTES, ns, lba, &zones[parsed]))
+			break;
+	if (count && parsed == count)
+		return (int)count;
+	return vn_fail(error, EPROTO,
+		       "the controller's report on the zone at LBA %" PRIu64
+		       " cannot be right. Check its firmware.",
+		       lba);
+}
+
+int nvme_report_zones(struct nvme_controller *controller, const struct nvme_namespace *ns,
+		      uint64_t lba, struct nvme_zone zones[NVME_ZONES_PER_REPORT],
+		      struct vn_error *error)
+{
+	uint8_t data[SMALL_PAGE];
+	struct nvme_call call = { .name = "Zone Management Receive",
+				  .command = { .head = to_le32(NVME_ZONE_RECEIVE),
+					       .nsid = to_le32(ns->id),
+					       .dwords10_11 = to_le64(lba),
+					       .dword12 = to_le32(sizeof(data) / 4 - 1),
+					       .dword13 = to_le32(PARTIAL_REPORT) },
+				  .data = data };
+
+	return run(controller, &call, error) ? -1 :
+					       nvme_parse_zone_report(data, ns, lba, zones, error);
+}
+
+int nvme_manage_zone(struct nvme_controller *controller, const struct nvme_namespace *ns,
+		     uint64_t lba, enum nvme_zone_action action, struct vn_error *error)
+{
+	struct nvme_call call = { .name = "Zone Management Send",
+				  .command = { .head = to_le32(NVME_ZONE_SEND),
+					       .nsid = to_le32(ns->id),
+					       .dwords10_11 = to_le64(lba),
+					       .dword13 = to_le32(action) } };
+
+	return run(controller, &call, error);
+}

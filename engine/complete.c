@@ -1,0 +1,136 @@
+/* From the completion ring to fio. All of it counts in fio's clat. */
+#include "job.h"
+
+/* Reading the clock is left to one poll in this many. */
+#define POLLS_PER_LOOK 256
+
+/* Accounts for a command on the general path, which in a shared queue may be another job's. */
+static __attribute__((noinline)) void account(struct request *request, uint16_t status)
+{
+	struct lane *lane = request->lane;
+
+	if (request->state == REQUEST_DIRECT) {
+		request_adopt_direct(request);
+	} else {
+		lane->outstanding--;
+		request->outstanding--;
+	}
+	if (!request->status)
+		request->status = status;
+	if (request->outstanding || request->posting)
+		return;
+	request->state = REQUEST_FINISHED;
+	request_list_add(&lane->finished, request);
+}
+
+/* Takes up to `most` completions, and announces new commands if it finds none. */
+static inline bool reap(struct job *job, struct nvme_queue *queue, unsigned int most,
+			uint32_t *tail)
+{
+	if (!nvme_queue_peek(queue, tail)) {
+		nvme_queue_announce(queue);
+		return true;
+	}
+	do {
+		struct request *request = nvme_queue_consume(queue, *tail);
+
+		if (RARELY(!request))
+			return false;
+		if (USUALLY(request->state == REQUEST_DIRECT && !nvme_completion_status(*tail)))
+			job_hand_back(job, request);
+		else
+			account(request, nvme_completion_status(*tail));
+	} while (--most && nvme_queue_peek(queue, tail));
+	return true;
+}
+
+/* Mappings are released outside a shared queue's lock, and by the job that made them. */
+static __attribute__((noinline)) void settle(struct lane *lane)
+{
+	struct request_list finished = lane->finished;
+	struct request *request;
+
+	lane->finished.first = NULL;
+	if (lane->backlog.first)
+		submit_backlog(lane);
+	lane_unlock(lane);
+	while ((request = request_list_take(&finished)))
+		request_finish(request);
+}
+
+static __attribute__((noinline, cold)) void reject_id(struct lane *lane, uint32_t tail)
+{
+	struct vn_error error;
+
+	nvme_controller_bad_id(lane->device->controller, tail, &error);
+	watchdog_abandon(lane, &error);
+}
+
+static __attribute__((noinline)) void poll_shared(struct lane *lane)
+{
+	uint32_t tail = 0;
+
+	lane_lock(lane);
+	/* After a failure the queue may still name requests of jobs that have ended. */
+	bool valid = nvme_controller_failed(lane->device->controller) ||
+		     reap(lane->job, lane->queue, UINT_MAX, &tail);
+	/* Another job's completions must not keep this one's commands waiting. */
+	if (!lane->finished.first)
+		nvme_queue_announce(lane->queue);
+	settle(lane);
+	if (!valid)
+		reject_id(lane, tail);
+}
+
+static inline void poll_lane(struct job *job, struct lane *lane, unsigned int most)
+{
+	uint32_t tail;
+
+	if (RARELY(lane->shared | lane->dead)) {
+		if (!lane->dead)
+			poll_shared(lane);
+	} else if (RARELY(!reap(job, lane->queue, most, &tail))) {
+		reject_id(lane, tail);
+	} else if (lane->finished.first || lane->backlog.first) {
+		settle(lane);
+	}
+}
+
+void complete_poll(struct lane *lane, unsigned int most)
+{
+	poll_lane(lane->job, lane, most);
+}
+
+int complete_getevents(struct thread_data *td, unsigned int least, unsigned int most,
+		       const struct timespec *timeout)
+{
+	struct job *job = td->io_ops_data;
+	unsigned int count = job->ready_end - job->unseen;
+
+	/* fio gives a timeout only with least == 0, and then it is zero. */
+	(void)timeout;
+	while (count < most) {
+		struct lane *lane = job->next_lane;
+		/* Taking the lanes in turn keeps a busy one from starving the others. */
+		bool last = lane + 1 == job->lanes_end;
+
+		job->next_lane = last ? job->lanes : lane + 1;
+		poll_lane(job, lane, most - count);
+		bool in_flight = USUALLY(++job->polls % POLLS_PER_LOOK) || watchdog_look(job);
+
+		count = job->ready_end - job->unseen;
+		if ((count >= least && (count || last)) || !in_flight)
+			break;
+	}
+	count = count < most ? count : most;
+	job->reported = job->unseen;
+	job->unseen += count;
+	return (int)count;
+}
+
+struct io_u *complete_event(struct thread_data *td, int index)
+{
+	const struct job *job = td->io_ops_data;
+
+	return job->ready[(job->reported + (unsigned int)index) & job->ready_mask];
+}

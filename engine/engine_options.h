@@ -1,0 +1,31 @@
+/* The options as fio parses them. Where 0 is not a valid value, it means "not given". */
+#pragma once
+
+#include "fio_compat.h"
+
+enum iommu_mode {
+	MODE_STATIC,
+	MODE_STRICT,
+	MODE_LAZY,
+	MODE_BOUNCE,
+	MODE_NONE,
+};
+
+struct engine_options {
+	void *pad; /* fio overwrites it */
+	unsigned int iommu_mode, iommu_backend;
+	unsigned int dma_page_size;
+	unsigned long long dma_pool_size, dma_pool_stride;
+	unsigned int dma_pool_random, dma_aliases;
+	unsigned int lazy_batch;
+	unsigned long long lazy_timeout_us;
+	unsigned int lazy_shared, lazy_reuse, map_batch;
+	unsigned int sq_doorbell_at_commit, queue_size, jobs_per_queue;
+	unsigned long long nsid, io_timeout_us;
+	char *expect_serial, *stats_file;
+	unsigned int readfua, writefua, write_opcode, deac, verify_opcode, enable_sgl;
+	unsigned int md_per_io_size, pi_act, apptag, apptag_mask;
+	char *pi_chk;
+};
+
+extern struct fio_option engine_option_table[];

@@ -1,0 +1,48 @@
+/* fio's headers, and everything that differs between its releases. CMake probes for each. */
+#pragma once
+
+#include <config-host.h>
+#include <fio.h>
+#include <optgroup.h>
+#include <verify.h>
+#include <zbd_types.h>
+
+#define ENGINE_NAME "vfio-nvme"
+
+extern struct ioengine_ops engine_ops;
+
+#ifdef HAVE_FIO_ERRDETAILS_TD
+#define ERRDETAILS_PARAMETERS struct thread_data *td __attribute__((unused)), struct io_u *unit
+#else
+#define ERRDETAILS_PARAMETERS struct io_u *unit
+#endif
+
+#ifdef HAVE_FIO_FINISH_ZONE
+#define FINISH_ZONE_HOOK(function) .finish_zone = (function),
+#else
+#define FINISH_ZONE_HOOK(function)
+#endif
+
+#ifdef HAVE_FIO_MAX_ACTIVE_ZONES
+#define MAX_ACTIVE_ZONES_HOOK(function) .get_max_active_zones = (function),
+#else
+#define MAX_ACTIVE_ZONES_HOOK(function)
+#endif
+
+#ifdef HAVE_FIO_MULTI_RANGE_TRIM
+#define MULTI_RANGE_TRIM_FLAG FIO_MULTI_RANGE_TRIM
+#define job_trim_ranges(td) ((td)->o.num_range > 1 ? (td)->o.num_range : 1U)
+#define unit_trim_ranges(unit) ((unit)->number_trim)
+#else
+#define MULTI_RANGE_TRIM_FLAG 0
+#define job_trim_ranges(td) 1U
+#define unit_trim_ranges(unit) 1U
+#endif
+
+#if defined(HAVE_FIO_DATA_PLACEMENT)
+#define job_places_data(td) ((td)->o.fdp || (td)->o.dp_type)
+#elif defined(HAVE_FIO_FDP)
+#define job_places_data(td) ((td)->o.fdp)
+#else
+#define job_places_data(td) false
+#endif

@@ -1,0 +1,44 @@
+/* fio's own options that this engine cannot honour, and would otherwise ignore in silence. */
+#include "plan.h"
+
+#define MOST_DEPTH (NVME_MOST_COMMANDS - 1)
+
+int plan_check_fio_features(struct thread_data *td, struct vn_error *error)
+{
+	struct thread_options *o = &td->o;
+	const struct {
+		bool used;
+		const char *option, *remedy;
+	} features[] = {
+		{ fio_option_is_set(o, mem_type), "iomem",
+		  "The engine allocates the buffers: use dma_page_size=4k, 2m or 1g." },
+		{ o->directory, "directory", "Targets are PCI addresses; remove it." },
+		{ o->opendir, "opendir", "Targets are PCI addresses; use filename." },
+		{ o->file_append, "file_append", "A namespace cannot grow; use offset." },
+		{ o->file_lock_mode != FILE_LOCK_NONE, "lockfile",
+		  "Give the jobs separate ranges with offset_increment." },
+		{ o->uid != -1U || o->gid != -1U, "uid or gid",
+		  "Jobs are threads of one process; start fio as that user." },
+		{ o->pre_read, "pre_read", "There is no page cache to fill; remove it." },
+		{ o->read_iolog_chunked, "read_iolog_chunked",
+		  "Buffers are sized from the whole log; remove it." },
+		{ o->bs_unaligned, "bs_unaligned", "A drive takes whole blocks; remove it." },
+		{ o->oatomic, "atomic", "Remove it." },
+		{ fio_option_is_set(o, write_hint), "write_hint", "Remove it." },
+		{ fio_option_is_set(o, ioprio) || fio_option_is_set(o, ioprio_class),
+		  "prio or prioclass", "All queues have the same priority; remove it." },
+		{ o->ioscheduler, "ioscheduler",
+		  "The kernel's block layer is not used; remove it." },
+		{ job_places_data(td), "data placement (fdp)", "Use io_uring_cmd for it." },
+	};
+
+	for (size_t i = 0; i < COUNT_OF(features); i++)
+		if (features[i].used)
+			return vn_fail(error, ENOTSUP, "the engine cannot honour %s. %s",
+				       features[i].option, features[i].remedy);
+	if (o->iodepth > MOST_DEPTH)
+		return vn_fail(error, EINVAL,
+			       "iodepth=%u is above the engine's limit of %u. Lower it.",
+			       o->iodepth, MOST_DEPTH);
+	return 0;
+}

@@ -1,0 +1,105 @@
+#include "preflight.h"
+
+#include "budget.h"
+#include "message.h"
+#include "stats.h"
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static bool checked;
+static struct vn_error refusal;
+/* By job number. With create_serialize=0, fio calls init before setup. */
+static bool prepared[REAL_MAX_JOBS + 1];
+
+/* Checks the jobs from `*next` up to the following stonewall. */
+static int check_group(unsigned int *next, struct planned_job *jobs, struct vn_error *error)
+{
+	unsigned int count = 0;
+	int result = 0;
+
+	do {
+		struct thread_data *td = tnumber_to_td((*next)++);
+
+		if (td->io_ops != &engine_ops)
+			continue;
+		jobs[count].td = td;
+		result = plan_job(td, false, &jobs[count].plan, error);
+		if (!result)
+			result = stats_check_file(jobs[count++].plan.options->stats_file, error);
+	} while (!result && *next < thread_number && !tnumber_to_td(*next)->o.stonewall);
+
+	if (!result)
+		result = budget_check(jobs, count, error);
+	while (count)
+		plan_free(&jobs[--count].plan);
+	return result;
+}
+
+static int check_all_jobs(struct vn_error *error)
+{
+	struct planned_job *jobs = calloc(thread_number, sizeof(*jobs));
+	int result = jobs ? 0 : vn_out_of_memory(error);
+
+	for (unsigned int next = 0; !result && next < thread_number;)
+		result = check_group(&next, jobs, error);
+	free(jobs);
+	return result;
+}
+
+void preflight_describe_file(struct fio_file *file, const struct lane_plan *lane)
+{
+	/* As a regular file, unlink=1 would delete one of the same name. */
+	file->filetype = FIO_TYPE_BLOCK;
+	file->real_file_size = lane->format.blocks * lane->format.block_bytes;
+	fio_file_set_size_known(file);
+}
+
+/* fio has split the targets at every colon. */
+static void replace_files(struct thread_data *td, const struct job_plan *plan)
+{
+	char *filename = td->o.filename, name[40];
+
+	td->o.unlink = 0;
+	close_and_free_files(td);
+	td->o.filename = filename;
+	td->files_size = 0;
+	for (unsigned int i = 0; i < plan->lane_count; i++) {
+		const struct lane_plan *lane = &plan->lanes[i];
+
+		snprintf(name, sizeof(name), "%s/%u", lane->probe->facts.address.name,
+			 lane->ns->id);
+		int index = add_file(td, name, 0, 1);
+		preflight_describe_file(td->files[index], lane);
+	}
+	if (!fio_option_is_set(&td->o, open_files) || td->o.open_files > plan->lane_count)
+		td->o.open_files = plan->lane_count;
+}
+
+static int prepare(struct thread_data *td, struct vn_error *error)
+{
+	struct job_plan plan;
+
+	if (!checked && !check_all_jobs(error))
+		error->code = 0;
+	checked = true;
+	if (error->code || prepared[td->thread_number])
+		return error->code;
+	prepared[td->thread_number] = true;
+	/* Nothing is cached, and fio's zone code insists on hearing so. */
+	td->o.odirect = 1;
+	/* A log that fio has already read refers to the files by their numbers. */
+	if (td->o.read_iolog_file && !td->o.create_serialize)
+		return 0;
+	if (plan_job(td, false, &plan, error))
+		return -1;
+	replace_files(td, &plan);
+	plan_free(&plan);
+	return 0;
+}
+
+int preflight_prepare(struct thread_data *td)
+{
+	pthread_mutex_lock(&lock);
+	int result = prepare(td, &refusal) ? message_fail_job(td, &refusal) : 0;
+	pthread_mutex_unlock(&lock);
+	return result;
+}

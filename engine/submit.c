@@ -1,0 +1,152 @@
+/* From fio's queue hook to the submission ring. All of it counts in fio's slat. */
+#include "job.h"
+
+enum fio_q_status submit_queue(struct thread_data *td, struct io_u *unit)
+{
+	struct job *job = td->io_ops_data;
+
+	job->queued[job->queued_count++] = unit;
+	return FIO_Q_QUEUED;
+}
+
+/* Posts a plain read or write from a resident pool. False leaves it to the general path. */
+static inline bool post_direct(struct lane *lane, struct request *request, const struct io_u *unit)
+{
+	unsigned int kind = unit->ddir;
+	uint64_t offset = unit->offset, bytes = unit->xfer_buflen;
+
+	if (kind > KIND_WRITE || bytes - 1 >= lane->direct_bytes[kind] ||
+	    (offset | bytes) & lane->block_mask || offset >= lane->capacity ||
+	    offset + bytes > lane->capacity)
+		return false;
+	request->state = REQUEST_DIRECT;
+	lane->counters.direct_ios++;
+	nvme_io_post_whole(lane->queue, &lane->plan.format, &lane->plan.operations[kind],
+			   offset >> lane->block_shift, (uint32_t)(bytes >> lane->block_shift),
+			   &lane->pool_view, (uintptr_t)unit->xfer_buf, bytes, request);
+	return true;
+}
+
+/* The caller holds the lane's lock. */
+void submit_backlog(struct lane *lane)
+{
+	struct request *request;
+
+	while ((request = lane->backlog.first) && lane->outstanding < lane->plan.commands) {
+		request->watched_since_ns = 0;
+		request->outstanding++;
+		lane->outstanding++;
+		lane->counters.other_commands++;
+		request->posting =
+			!nvme_io_post_next(lane->queue, &lane->plan.format, &request->io, request);
+		if (!request->posting)
+			request_list_take(&lane->backlog);
+	}
+	if (!lane->job->plan.defers_doorbell)
+		nvme_queue_announce(lane->queue);
+}
+
+static int map_staged(struct lane *lane, struct vn_error *error)
+{
+	struct dma_buffer *data = NULL, **end = &data;
+
+	for (struct request *request = lane->staged.first; request; request = request->next) {
+		if (!request->io.operation->access)
+			continue;
+		*end = &request->data;
+		end = &request->data.next;
+		if (USUALLY(!lane->metadata_mapper))
+			continue;
+		request->metadata.next = NULL;
+		if (dma_map(lane->metadata_mapper, &request->metadata, error))
+			return -1;
+		request->io.metadata = dma_view_address(&request->metadata.view, 0);
+	}
+	*end = NULL;
+	return data ? dma_map(lane->mapper, data, error) : 0;
+}
+
+static void post_staged(struct lane *lane)
+{
+	struct request *request;
+	struct vn_error error;
+
+	if (RARELY(map_staged(lane, &error))) {
+		lane_stop_job(lane, &error);
+		while ((request = request_list_take(&lane->staged))) {
+			request_fail(request, error.code, "its batch could not be mapped");
+			request_finish(request);
+		}
+		return;
+	}
+	lane_lock(lane);
+	while ((request = request_list_take(&lane->staged))) {
+		request->state = REQUEST_POSTED;
+		request_list_add(&lane->backlog, request);
+	}
+	submit_backlog(lane);
+	lane_unlock(lane);
+}
+
+static __attribute__((noinline)) void stage(struct job *job, struct request *request)
+{
+	if (!request_start(request))
+		return;
+	request_list_add(&request->lane->staged, request);
+	job->has_staged = true;
+}
+
+static __attribute__((noinline)) void finish_commit(struct job *job)
+{
+	for (struct lane *lane = job->lanes; lane < job->lanes_end; lane++) {
+		if (lane->staged.first)
+			post_staged(lane);
+		else if (!job->plan.defers_doorbell && !lane->shared && !lane->dead)
+			nvme_queue_announce(lane->queue);
+	}
+	job->has_staged = false;
+}
+
+static inline void stamp_issue_time(struct thread_data *td, struct io_u **units, struct io_u **end)
+{
+	struct timespec now;
+
+	fio_gettime(&now, NULL);
+	for (; units < end; units++) {
+		(*units)->issue_time = now;
+		io_u_queued(td, *units);
+	}
+	/* A replay times its delays from this. */
+	td->last_issue = now;
+}
+
+static __attribute__((noinline)) int commit(struct thread_data *td, struct job *job)
+{
+	struct io_u **units = job->queued, **end = units + job->queued_count;
+
+	io_u_mark_submit(td, job->queued_count);
+	job->queued_count = 0;
+	for (struct io_u **unit = units; unit < end; unit++) {
+		struct request *request = (*unit)->engine_data;
+		struct lane *lane = FILE_ENG_DATA((*unit)->file);
+
+		request->lane = lane;
+		request->watched_since_ns = 0;
+		request->moved = false;
+		if (RARELY(!post_direct(lane, request, *unit)))
+			stage(job, request);
+	}
+	if (job->has_staged || !job->plan.defers_doorbell)
+		finish_commit(job);
+	if (fio_fill_issue_time(td))
+		stamp_issue_time(td, units, end);
+	return 0;
+}
+
+/* fio also calls this before every wait, usually with nothing queued. */
+int submit_commit(struct thread_data *td)
+{
+	struct job *job = td->io_ops_data;
+
+	return job->queued_count ? commit(td, job) : 0;
+}

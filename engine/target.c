@@ -1,0 +1,80 @@
+#include "target.h"
+
+#include <ctype.h>
+#include <string.h>
+#include <strings.h>
+
+static const char *skip_blanks(const char *text)
+{
+	return text + strspn(text, " \t");
+}
+
+/* Returns what follows `prefix`, or NULL. */
+static const char *after(const char *text, const char *prefix)
+{
+	return strncasecmp(text, prefix, strlen(prefix)) ? NULL : text + strlen(prefix);
+}
+
+static const char *parse_nsid(const char *text, uint32_t *nsid)
+{
+	uint64_t value = 0;
+
+	for (; isdigit((unsigned char)*text) && value < UINT32_MAX; text++)
+		value = value * 10 + (uint64_t)(*text - '0');
+	*nsid = (uint32_t)value;
+	return value && value < UINT32_MAX ? text : NULL;
+}
+
+/* SPDK's form: trtype=PCIe traddr=ADDRESS ns=NSID, in any order, and each at most once. */
+static const char *parse_pairs(const char *text, struct target *target)
+{
+	bool has_type = false;
+
+	while (*text && *text != ':') {
+		const char *type = after(text, "trtype="), *address = after(text, "traddr=");
+		const char *nsid = after(text, "ns=");
+
+		if (type && !has_type)
+			text = after(type, "pcie");
+		else if (address && !target->address.name[0])
+			text = pci_address_parse(address, &target->address);
+		else if (nsid && !target->nsid)
+			text = parse_nsid(nsid, &target->nsid);
+		else
+			return NULL;
+		if (!text || !strchr(" \t:", *text))
+			return NULL;
+		has_type |= type != NULL;
+		text = skip_blanks(text);
+	}
+	return has_type && target->address.name[0] ? text : NULL;
+}
+
+static const char *parse_target(const char *text, struct target *target)
+{
+	*target = (struct target){ 0 };
+	const char *end = pci_address_parse(text, &target->address);
+
+	if (!end)
+		return parse_pairs(text, target);
+	return *end == '/' ? parse_nsid(end + 1, &target->nsid) : end;
+}
+
+int target_list_parse(struct target_list *list, const char *text, struct vn_error *error)
+{
+	for (const char *rest = text;; rest++) {
+		if (list->count == MOST_TARGETS)
+			return vn_fail(error, E2BIG, "more than %d targets. Split the job.",
+				       MOST_TARGETS);
+		rest = parse_target(skip_blanks(rest), &list->targets[list->count]);
+		rest = rest ? skip_blanks(rest) : NULL;
+		if (!rest || (*rest && *rest != ':'))
+			return vn_fail(error, EINVAL,
+				       "\"%.200s\" is not a target. Give a PCI address, with a "
+				       "namespace if need be: filename=0000:01:00.0/1.",
+				       text);
+		list->count++;
+		if (!*rest)
+			return 0;
+	}
+}
