@@ -35,6 +35,7 @@ _REPORTED = (
     *("lazy_queue", "lazy_reuse", "map_batch", "jobs_per_queue"),
 )
 _MOST_LOGGED_IOPS = 250_000
+_FEWEST_LOG_ENTRIES = 1024
 _PATIENCE_SECONDS = 300
 
 
@@ -107,7 +108,8 @@ class Bench:
         if job.logged:
             # Growing the log in mid-run would stall the job.
             rate = _MOST_LOGGED_IOPS * jobfile.duration(options.get("runtime", "0"))
-            options["log_entries"] = options.get("number_ios", str(int(rate)))
+            expected = jobfile.byte_count(options.get("number_ios", "0")) or int(rate)
+            options["log_entries"] = str(max(expected, _FEWEST_LOG_ENTRIES))
             options |= {"write_lat_log": job.name, "disable_slat": "1", "disable_clat": "1"}
         return options
 

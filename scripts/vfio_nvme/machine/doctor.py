@@ -84,6 +84,9 @@ def _device(device: Device) -> Iterator[Check]:
         untranslated = device.domain in (None, "identity")
         detail = f"the IOMMU domain is {device.domain or 'absent'}"
         yield _check(f"{name} domain", untranslated, detail, _tool("bind", name, "--no-iommu"))
+        mounted = " hugetlbfs " in (sysfs.read(sysfs.path("/proc/mounts")) or "")
+        fix = "sudo mkdir -p /dev/hugepages && sudo mount -t hugetlbfs none /dev/hugepages"
+        yield _check("hugetlbfs", mounted, "mounted" if mounted else "not mounted", fix)
         detail = "physical addresses are for root only"
         yield _check(f"{name} permissions", os.geteuid() == 0, detail, "sudo fio JOBFILE")
     elif device.has_iommu:
