@@ -1,6 +1,7 @@
 """A running guest: boots it, runs commands in it, and always ends it."""
 
 import json
+import os
 import shlex
 import shutil
 import subprocess
@@ -86,7 +87,8 @@ class Guest:
                 stdout=log,
                 stderr=log,
                 pass_fds=(agent, monitor),
-                start_new_session=True,
+                # Out of reach of the terminal's Ctrl-C, which is for the guest's command.
+                preexec_fn=os.setpgrp,
             )
         # A wedged QEMU ignores SIGTERM, and the guest holds nothing that needs a shutdown.
         self._cleanup.callback(self.qemu.wait)
