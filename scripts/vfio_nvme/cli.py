@@ -9,6 +9,7 @@ from .experiments import command as experiments
 from .lab import command as lab
 from .machine import command as machine
 from .process import say
+from .soak import command as soak
 
 _INTERRUPTED = 130
 
@@ -17,7 +18,7 @@ def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(description="Measure what the IOMMU costs NVMe I/O.")
     commands = top.add_subparsers(title="commands", metavar="COMMAND", required=True)
     # Each `register` adds its subcommands and sets `run`, which returns the exit status.
-    for module in (experiments, analysis, machine, lab):
+    for module in (experiments, analysis, machine, lab, soak):
         module.register(commands.add_parser)
     return top
 

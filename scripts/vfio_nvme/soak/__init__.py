@@ -1,0 +1,1 @@
+"""Random workloads and faults in the lab, with all data verified."""
