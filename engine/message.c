@@ -33,14 +33,18 @@ static void keep_failure_visible(int status, void *unused)
 	}
 }
 
-static void guard_exit_status(void)
+static void add_exit_handler(void)
 {
 	on_exit(keep_failure_visible, NULL);
 }
 
+void message_guard_exit_status(void)
+{
+	pthread_once(&exit_guard, add_exit_handler);
+}
+
 int message_fail_job(struct thread_data *td, const struct vn_error *error)
 {
-	pthread_once(&exit_guard, guard_exit_status);
 	message_print(error->text);
 	td_verror(td, error->code, ENGINE_NAME);
 	return 1;

@@ -98,6 +98,7 @@ static int prepare(struct thread_data *td, struct vn_error *error)
 
 int preflight_prepare(struct thread_data *td)
 {
+	message_guard_exit_status();
 	pthread_mutex_lock(&lock);
 	int result = prepare(td, &refusal) ? message_fail_job(td, &refusal) : 0;
 	pthread_mutex_unlock(&lock);

@@ -103,7 +103,11 @@ static bool may_lock_any_amount(void)
 {
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
+	char users[80];
 
+	/* A capability in a user namespace, as in a rootless container, does not count here. */
+	if (read_text(users, sizeof(users), "/proc/self/uid_map") && !strstr(users, "4294967295"))
+		return false;
 	return !syscall(SYS_capget, &header, sets) && sets[0].effective & 1U << CAP_IPC_LOCK;
 }
 

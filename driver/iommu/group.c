@@ -60,6 +60,17 @@ bool iommu_is_paravirtual(const struct pci_facts *facts)
 			  facts->address.name);
 }
 
+/* A process that uses iommufd keeps the group busy through the device's own node. */
+static int fail_open_group(const struct pci_facts *facts, const char *path, int code,
+			   struct vn_error *error)
+{
+	char node[64];
+	bool through_node = code == EBUSY && iommufd_find_node(facts, node, sizeof(node)) &&
+			    descriptor_find_holder(node);
+
+	return pci_fail_open(error, through_node ? node : path, code);
+}
+
 static int open_container(struct iommu_space *space, const struct pci_facts *facts, int type,
 			  struct vn_error *error)
 {
@@ -69,7 +80,7 @@ static int open_container(struct iommu_space *space, const struct pci_facts *fac
 		 facts->group);
 	space->group_fd = descriptor_open(path, O_RDWR);
 	if (space->group_fd < 0)
-		return pci_fail_open(error, path, errno);
+		return fail_open_group(facts, path, errno, error);
 	space->fd = descriptor_open(CONTAINER, O_RDWR);
 	if (space->fd < 0)
 		return pci_fail_open(error, CONTAINER, errno);

@@ -90,8 +90,12 @@ static int explain_bind(const struct pci_facts *facts, const char *node, int cod
 		snprintf(group, sizeof(group), "/dev/vfio/%d", facts->group);
 		return pci_fail_open(error, group, EBUSY);
 	}
-	if (code == EINVAL)
+	if (code == EINVAL && descriptor_find_holder(node))
 		return pci_fail_open(error, node, EBUSY);
+	if (code == EINVAL)
+		return vn_fail(error, code,
+			       "held by another process, or its DMA is not cache-coherent, which "
+			       "iommufd needs. Let the process end first, or see dmesg.");
 	if (code != EPERM)
 		return vn_fail(error, code, "iommufd refused the device: %s. See dmesg.",
 			       strerror(code));

@@ -11,6 +11,8 @@
 #define HEALTH_INTERVAL_NS (100 * NS_PER_MS)
 
 #define FEATURE_NUMBER_OF_QUEUES 7
+#define FEATURE_HOST_BEHAVIOR 0x16
+#define HOST_BEHAVIOR_LBAFEE 2
 #define QUEUE_CONTIGUOUS 1U
 #define COMMAND_SET_ZONED 2
 
@@ -47,6 +49,7 @@ static int wait_for_completion(struct nvme_controller *controller, struct nvme_q
 int nvme_call(struct nvme_controller *controller, struct nvme_queue *queue, struct nvme_call *call,
 	      struct vn_error *error)
 {
+	bool sends = le32toh(call->command.head.raw) & NVME_OPCODE_SENDS;
 	uint32_t tail;
 
 	call->status = 0;
@@ -62,6 +65,8 @@ int nvme_call(struct nvme_controller *controller, struct nvme_queue *queue, stru
 	if (call->data) {
 		/* A transfer that never happens must not leave an earlier answer here. */
 		memset(page.host, 0, SMALL_PAGE);
+		if (sends)
+			memcpy(page.host, call->data, SMALL_PAGE);
 		command->data[0] = to_le64(dma_view_address(&page.view, 0));
 	}
 	nvme_queue_announce(queue);
@@ -74,7 +79,7 @@ int nvme_call(struct nvme_controller *controller, struct nvme_queue *queue, stru
 	if (call->status)
 		return vn_fail(error, EIO, "%s failed: %s (status %#x).", call->name,
 			       nvme_status_name(call->status), call->status & NVME_STATUS_MASK);
-	if (call->data)
+	if (call->data && !sends)
 		memcpy(call->data, page.host, SMALL_PAGE);
 	return 0;
 }
@@ -121,13 +126,26 @@ static int negotiate_queues(struct nvme_controller *controller, struct vn_error 
 	return controller->queue_in_use ? 0 : vn_out_of_memory(error);
 }
 
+/* Until it hears this, a controller may hide extended formats and refuse I/O to them. */
+static int accept_extended_formats(struct nvme_controller *controller, struct vn_error *error)
+{
+	uint8_t behavior[SMALL_PAGE] = { [HOST_BEHAVIOR_LBAFEE] = 1 };
+	struct nvme_call call = admin_call("Set Features (Host Behavior Support)",
+					   NVME_SET_FEATURES, FEATURE_HOST_BEHAVIOR, 0);
+
+	call.data = behavior;
+	/* A refusal leaves the other formats usable. */
+	return run(controller, &call, error) && !call.status ? -1 : 0;
+}
+
 int nvme_identify_controller(struct nvme_controller *controller, struct vn_error *error)
 {
 	struct nvme_controller_info *info = &controller->info;
 	uint8_t data[NVME_IDENTIFY_BYTES];
 
 	if (identify(controller, IDENTIFY_CONTROLLER, 0, 0, data, error) ||
-	    nvme_parse_controller(data, info, error))
+	    nvme_parse_controller(data, info, error) ||
+	    (info->extended_formats && accept_extended_formats(controller, error)))
 		return -1;
 	/* Older controllers lack this structure, and some answer with another in its place. */
 	if (info->command_sets || info->version >= NVME_VERSION(2, 0)) {

@@ -6,7 +6,7 @@
 struct nvme_call {
 	const char *name;	     /* for messages */
 	struct nvme_command command; /* without its id or data pointer */
-	uint8_t *data;		     /* receives one page, unless NULL */
+	uint8_t *data;		     /* one page, in the direction of the opcode, or NULL */
 	/* Set by the call. */
 	uint32_t result;
 	uint16_t status; /* 0 after a failure means that the controller has failed */

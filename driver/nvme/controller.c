@@ -1,13 +1,17 @@
 #include "nvme/controller.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "dma/physical.h"
 #include "nvme/admin.h"
 #include "nvme/registers.h"
+#include "pci/eviction.h"
 
 /* A short io_timeout is no reason to give up on an admin command. */
 #define SHORTEST_ADMIN_TIMEOUT_NS (10 * NS_PER_S)
+/* As often as fio's main thread wakes. */
+#define EVICTION_LOOK_NS (10 * NS_PER_MS)
 
 /* Two entries would do, but some controllers dislike tiny queues. */
 const struct nvme_queue_shape nvme_control_shape = { .entries = 32,
@@ -18,18 +22,45 @@ const struct nvme_queue_shape nvme_control_shape = { .entries = 32,
 static void stop(struct nvme_controller *controller)
 {
 	struct vn_error ignored;
+	bool was_reset = !nvme_disable(controller, &ignored);
 
-	nvme_disable(controller, &ignored);
 	pci_device_set_dma(&controller->pci, false, &ignored);
+	/* Registers that were switched off only seemed to reset, and are now on again. */
+	if (was_reset)
+		nvme_disable(controller, &ignored);
+}
+
+/* The kernel has turned DMA off. A driver that already has the device has reset it too. */
+static void stop_after_eviction(struct nvme_controller *controller)
+{
+	struct vn_error ignored;
+	struct pci_facts now;
+
+	/* The link to uio's driver outlasts its node by a moment. */
+	if (!pci_read_facts(&controller->facts.address, &now, &ignored) &&
+	    (!now.driver[0] || !strcmp(now.driver, controller->facts.driver)))
+		nvme_disable(controller, &ignored);
+	eviction_cut_off(&controller->pci);
+}
+
+static void describe_request(struct vn_error *cause)
+{
+	vn_error_set(cause, ENODEV,
+		     "the kernel asked for the device back (an unbind or a hot-unplug), so the "
+		     "controller was stopped. Bind it again before the next run.");
 }
 
 int nvme_controller_fail(struct nvme_controller *controller, struct vn_error *cause)
 {
 	pthread_mutex_lock(&controller->stop_lock);
 	if (!nvme_controller_failed(controller)) {
+		bool evicted = eviction_happened(&controller->pci);
+
+		if (evicted)
+			describe_request(cause);
 		controller->failure = *cause;
 		atomic_store(&controller->failed, true);
-		stop(controller);
+		(evicted ? stop_after_eviction : stop)(controller);
 	}
 	*cause = controller->failure;
 	pthread_mutex_unlock(&controller->stop_lock);
@@ -67,11 +98,16 @@ static uint64_t give_device_back(struct service_task *task)
 {
 	struct vn_error cause;
 
-	vn_error_set(&cause, ENODEV,
-		     "the kernel asked for the device back (an unbind or a hot-unplug), so the "
-		     "controller was stopped.");
+	describe_request(&cause);
 	nvme_controller_fail(OWNER_OF(task, struct nvme_controller, kernel_request), &cause);
 	return SERVICE_NEVER;
+}
+
+static uint64_t look_for_eviction(struct service_task *task)
+{
+	if (eviction_happened(&OWNER_OF(task, struct nvme_controller, kernel_request)->pci))
+		return give_device_back(task);
+	return now_ns() + EVICTION_LOOK_NS;
 }
 
 static int attach(struct nvme_controller *controller, const struct pci_address *address,
@@ -98,11 +134,14 @@ static int listen_to_kernel(struct nvme_controller *controller, struct vn_error 
 {
 	struct service_task *task = &controller->kernel_request;
 
-	if (controller->pci.request_fd < 0)
+	if (controller->pci.request_fd >= 0)
+		*task = (struct service_task){ .run = give_device_back,
+					       .eventfd = controller->pci.request_fd,
+					       .due_ns = SERVICE_NEVER };
+	else if (controller->pci.uio_fd >= 0)
+		*task = (struct service_task){ .run = look_for_eviction, .eventfd = -1 };
+	else
 		return 0;
-	*task = (struct service_task){ .run = give_device_back,
-				       .eventfd = controller->pci.request_fd,
-				       .due_ns = SERVICE_NEVER };
 	if (!service_add(task, error))
 		return 0;
 	task->run = NULL;

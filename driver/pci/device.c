@@ -15,6 +15,7 @@
 
 #include "base/descriptor.h"
 #include "base/textfile.h"
+#include "pci/eviction.h"
 
 static int fail_held(struct vn_error *error, int holder)
 {
@@ -126,11 +127,12 @@ int pci_device_from_uio(struct pci_device *device, const struct pci_facts *facts
 	fstat(fd, &status);
 	int result = map_bar(device, fd, 0, (size_t)status.st_size, error);
 	descriptor_close(&fd);
-	return result;
+	return result ? result : eviction_guard(device, error);
 }
 
 void pci_device_close(struct pci_device *device)
 {
+	eviction_unguard(device);
 	if (device->bar)
 		munmap((void *)device->bar, device->bar_bytes);
 	/* Before the lock goes with `fd`, or this close could stop the next owner's DMA. */

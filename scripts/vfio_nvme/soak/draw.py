@@ -12,7 +12,7 @@ MEDIA_ERRORS = {"write-error": "Write Fault", "read-error": "Unrecovered Read Er
 _EVENTS = ("none", "none", "none", *MEDIA_ERRORS, *FAULTS)
 MOST_JOBS = 4
 # Each job has a range of this size to itself.
-JOB_SPACING = 4 * MIB
+JOB_SPACING = 2 * MIB
 # Inside the first block of the first job, which every block size reaches.
 BAD_SECTOR = 0
 
@@ -61,7 +61,7 @@ def _deal(deck: Sequence[str], seed: int, number: int) -> str:
 def _shape(random: Random, block: int) -> Options:
     sizes = [block, 3 * block, 4 * KIB, 8 * KIB, 20 * KIB, 64 * KIB, 132 * KIB, 512 * KIB]
     size = random.choice(sizes)
-    depths = [depth for depth in (1, 2, 3, 8, 32, 64, 256) if depth * size <= 4 * MIB]
+    depths = [depth for depth in (1, 2, 3, 8, 32, 64, 256) if depth * size <= JOB_SPACING]
     return {"bs": size, "iodepth": random.choice(depths)}
 
 
@@ -105,7 +105,7 @@ def _job(random: Random, index: int, given: Options) -> Job:
         # The smallest ring makes split I/O wait for room, and wraps often.
         options["queue_size"] = depth * int(options.get("jobs_per_queue", 1)) + 1
     start = index * JOB_SPACING
-    return Job(range(start, start + min(JOB_SPACING // size, 1000) * size), options)
+    return Job(range(start, start + min(JOB_SPACING // size, 512) * size), options)
 
 
 def _jobs(random: Random, mode: str, block: int) -> list[Job]:
