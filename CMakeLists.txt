@@ -40,6 +40,7 @@ endfunction()
 add_engine(fio-vfio-nvme driver)
 add_custom_command(TARGET fio-vfio-nvme POST_BUILD
   COMMAND "${CMAKE_COMMAND}" -E create_symlink libfio-vfio-nvme.so vfio-nvme)
+include(cmake/Install.cmake)
 
 if(VFIO_NVME_TESTS)
   enable_testing()

@@ -21,7 +21,7 @@ if(NOT EXISTS "${fio_source}/fio.h")
 endif()
 
 set(fio_configured "${fio_source}")
-if(NOT EXISTS "${fio_source}/config-host.h")
+if(CMAKE_CROSSCOMPILING OR NOT EXISTS "${fio_source}/config-host.h")
   string(MD5 fio_key "${fio_source}")
   set(fio_configured "${PROJECT_BINARY_DIR}/fio-${fio_key}")
   file(MAKE_DIRECTORY "${fio_configured}")

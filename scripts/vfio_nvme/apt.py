@@ -9,9 +9,17 @@ from . import cache
 from .errors import ToolError
 from .process import run
 
+_NEWER_SUITES = {"Debian": ("unstable main", "stable main"), "Ubuntu": ("devel main universe",)}
+
 
 def available() -> bool:
     return all(shutil.which(program) for program in ("apt-get", "dpkg-deb"))
+
+
+def unpack_tarball(tarball: Path) -> Path:
+    """Unpack it where it is, and return its one directory."""
+    run("tar", "-xf", tarball, "-C", tarball.parent)
+    return next(path for path in tarball.parent.iterdir() if path.is_dir())
 
 
 def _configured(key: str) -> Path:
@@ -38,8 +46,8 @@ def source_entries(name: str, text: str) -> str:
 class Archive:
     """A private copy of apt's lists, so that the system's are never touched."""
 
-    def __init__(self) -> None:
-        self._root = cache.directory() / "apt"
+    def __init__(self, name: str = "apt") -> None:
+        self._root = cache.directory() / name
         self._options = [
             f"-oDir::Etc::SourceList={self._root}/none",
             f"-oDir::Etc::SourceParts={self._root}/sources",
@@ -52,17 +60,23 @@ class Archive:
         if not (self._root / "updated").exists():
             self.update()
 
+    def _sources(self) -> dict[str, str]:
+        """The text of each sources file, by name."""
+        files = [_configured("Dir::Etc::SourceList/f")]
+        files += sorted(_configured("Dir::Etc::SourceParts/d").glob("*"))
+        return {
+            file.name: source_entries(file.name, file.read_text())
+            for file in files
+            if file.is_file() and file.suffix in (".list", ".sources")
+        }
+
     def update(self) -> None:
-        with cache.locked("apt"):
+        with cache.locked(self._root.name):
             shutil.rmtree(self._root / "sources", ignore_errors=True)
             for part in ("sources", "lists/partial", "cache/archives/partial"):
                 (self._root / part).mkdir(parents=True, exist_ok=True)
-            files = [_configured("Dir::Etc::SourceList/f")]
-            files += sorted(_configured("Dir::Etc::SourceParts/d").glob("*"))
-            for file in files:
-                if file.is_file() and file.suffix in (".list", ".sources"):
-                    entries = source_entries(file.name, file.read_text())
-                    (self._root / "sources" / file.name).write_text(entries + "\n")
+            for name, entries in self._sources().items():
+                (self._root / "sources" / name).write_text(entries + "\n")
             run("apt-get", *self._options, "update")
             (self._root / "updated").touch()
 
@@ -73,6 +87,11 @@ class Archive:
             # The archive drops a version once it has a newer one.
             self.update()
             run("apt-get", *self._options, *arguments, cwd=cwd)
+
+    def mirror(self, label: str) -> str | None:
+        """The address of the archive whose Release file has this label, such as Debian."""
+        query = ("indextargets", "--format", "$(REPO_URI)", f"Label: {label}")
+        return next(iter(run("apt-get", *self._options, *query).split()), None)
 
     def names(self, prefix: str) -> list[str]:
         return run("apt-cache", *self._options, "pkgnames", prefix).split()
@@ -91,3 +110,29 @@ class Archive:
         """Return the source tree, with the distribution's patches applied."""
         self._get("source", "--only-source", f"{package}={version}", cwd=target)
         return next(path for path in target.iterdir() if path.is_dir())
+
+
+class NewerReleases(Archive):
+    """The source packages of the distribution's newest releases, from the system's own mirror."""
+
+    def __init__(self) -> None:
+        super().__init__("apt-newer")
+
+    def _sources(self) -> dict[str, str]:
+        archive = Archive()
+        for label, suites in _NEWER_SUITES.items():
+            if mirror := archive.mirror(label):
+                return {"newer.list": "\n".join(f"deb-src {mirror} {suite}" for suite in suites)}
+        raise ToolError("apt's sources name neither Debian's archive nor Ubuntu's.")
+
+    def source_versions(self, package: str) -> list[str]:
+        """Newest first."""
+        records = run("apt-cache", *self._options, "showsrc", "--only-source", package)
+        versions = set(re.findall(r"(?m)^Version: (.*)$", records))
+        return sorted(versions, key=lambda text: [-int(n) for n in re.findall(r"\d+", text)])
+
+    def unpack_upstream(self, package: str, version: str, target: Path) -> Path:
+        """Return the source tree as its authors released it."""
+        only_tar = ("--only-source", "--download-only", "--tar-only")
+        self._get("source", *only_tar, f"{package}={version}", cwd=target)
+        return unpack_tarball(next(target.glob("*.orig.tar.?z")))

@@ -14,6 +14,8 @@ def engine_directory() -> Path:
     chosen = os.environ.get(ENGINE_DIR_VARIABLE)
     if chosen:
         return Path(chosen).absolute()
+    if paths.INSTALLED:
+        return paths.installed_engine_directory()
     directory = paths.ROOT / "build"
     with cache.locked("build"):
         if not (directory / "vfio-nvme").exists():

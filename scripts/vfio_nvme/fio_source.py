@@ -30,8 +30,7 @@ def _download(url: str, target: Path) -> Path:
             archive.write_bytes(response.read())
     except OSError as error:
         raise ToolError(f"cannot download {url}: {error}. Set FIO_SOURCE_DIR.") from None
-    run("tar", "-xf", archive, "-C", target)
-    return next(path for path in target.iterdir() if path.is_dir())
+    return apt.unpack_tarball(archive)
 
 
 def find(fio: Path, releases: str = _RELEASES) -> Path:

@@ -1,5 +1,6 @@
-"""Where the project's own files are."""
+"""Where the project's own files are, in a checkout or installed."""
 
+import os
 from pathlib import Path
 
 SCRIPTS = Path(__file__).resolve().parent.parent
@@ -8,6 +9,19 @@ TOOL = SCRIPTS / "vfio-nvme"
 JOBS = ROOT / "jobs"
 RESULTS = ROOT / "results"
 
+# Installation writes this file. It holds the way from here to the engine.
+_ENGINE_POINTER = ROOT / "engine-directory"
+INSTALLED = _ENGINE_POINTER.exists()
+
+
+def installed_engine_directory() -> Path:
+    return (ROOT / _ENGINE_POINTER.read_text().strip()).resolve()
+
 
 def default_runs_directory() -> Path:
-    return RESULTS / "runs"
+    if not INSTALLED:
+        return RESULTS / "runs"
+    # The kernel's own file systems take no directories, even from root.
+    if os.access(".", os.W_OK) and Path.cwd().parts[1:2] not in (("proc",), ("sys",), ("dev",)):
+        return Path.cwd() / "vfio-nvme-runs"
+    return Path.home() / "vfio-nvme-runs"
