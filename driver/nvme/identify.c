@@ -101,6 +101,15 @@ void nvme_parse_command_limits(const uint8_t *data, struct nvme_controller_info 
 	info->most_trim_ranges = data[3];
 	info->most_range_blocks = nvme_field(data, 4, 4);
 	info->most_trim_blocks = nvme_field(data, 8, 8);
+	/* Since NVMe 2.0 a stated limit announces a command too, in place of its ONCS bit. */
+	if (info->most_verify_bytes)
+		info->optional_commands |= NVME_HAS_VERIFY;
+	if (info->most_zeroes_bytes)
+		info->optional_commands |= NVME_HAS_WRITE_ZEROES;
+	if (info->most_uncorrectable_bytes)
+		info->optional_commands |= NVME_HAS_WRITE_UNCORRECTABLE;
+	if (info->most_trim_ranges && info->most_range_blocks && info->most_trim_blocks)
+		info->optional_commands |= NVME_HAS_DATASET_MANAGEMENT;
 }
 
 int nvme_parse_active_list(const uint8_t *data, uint32_t ids[NVME_MOST_LISTED_NAMESPACES],
