@@ -36,6 +36,7 @@ test	python3-pytest		/usr/bin/python3 -c 'import pytest'
 test	python3-pytest-xdist	/usr/bin/python3 -c 'import xdist'
 test	python3-venv		/usr/bin/python3 -c 'import ensurepip'
 test	shellcheck		command -v shellcheck
+test	strace			command -v strace
 test	valgrind		command -v valgrind
 END
 }

@@ -4,10 +4,12 @@ import argparse
 from collections.abc import Sequence
 
 from .analysis import command as analysis
+from .bench import command as bench
 from .errors import ToolError
 from .experiments import command as experiments
 from .lab import command as lab
 from .machine import command as machine
+from .paths import INSTALLED
 from .process import say
 from .soak import command as soak
 
@@ -18,7 +20,7 @@ def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(description="Measure what the IOMMU costs NVMe I/O.")
     commands = top.add_subparsers(title="commands", metavar="COMMAND", required=True)
     # Each `register` adds its subcommands and sets `run`, which returns the exit status.
-    for module in (experiments, analysis, machine, lab, soak):
+    for module in (experiments, analysis, machine, lab, *(() if INSTALLED else (bench, soak))):
         module.register(commands.add_parser)
     return top
 

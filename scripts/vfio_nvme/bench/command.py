@@ -1,0 +1,66 @@
+"""The `bench` subcommand."""
+
+import argparse
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+from .. import paths
+from ..arguments import AddParser, seconds, whole_number
+from ..errors import UsageError
+from ..tables import Table
+
+_HEADINGS = {
+    "lab": "In the lab (emulated: ratios of an emulator, not of a drive)",
+    "native": "Natively, against a controller model that completes at once",
+}
+
+
+def register(add_parser: AddParser) -> None:
+    parser = add_parser(
+        "bench",
+        help="measure the engine's speed beside its peers (from a checkout)",
+        description="Interleave this engine and its peers, and print medians of paired ratios. "
+        "It needs the packages that scripts/test installs.",
+    )
+    add = parser.add_argument
+    add("--spdk", type=Path, metavar="PLUGIN", help="SPDK's fio plugin, built for this fio")
+    add("--part", choices=tuple(_HEADINGS), help="run only this part")
+    add("--only", default="", metavar="TEXT", help="time only workloads whose title has this")
+    add("--rounds", type=whole_number(1, 1000), default=11, metavar="N", help="default 11")
+    add("--runtime", type=seconds, default=0.5, metavar="TIME", help="of each job; default 0.5s")
+    add("--json", action="store_true", help="print JSON")
+    parser.set_defaults(run=_run)
+
+
+def _run(options: argparse.Namespace) -> int:
+    from . import in_lab, native
+
+    if not (paths.ROOT / "tests/model").is_dir():
+        raise UsageError("bench runs from a checkout, as scripts/vfio-nvme bench.")
+    spdk = options.spdk and options.spdk.resolve()
+    if spdk and not spdk.is_file():
+        raise UsageError(f"--spdk: {spdk} is not a file.")
+    parts = {}
+    if options.part != "native":
+        parts["lab"] = in_lab.measure(options.rounds, options.runtime, spdk, options.only)
+    if options.part != "lab":
+        parts["native"] = native.measure(options.rounds, options.runtime, options.only)
+
+    if options.json:
+        print(json.dumps({part: list(map(asdict, found)) for part, found in parts.items()}, indent=2))
+        return 0
+    for part, figures in parts.items():
+        rows = [
+            (
+                figure.measure,
+                f"{figure.value:.3g}",
+                "" if figure.low is None else f"{figure.low:.3g} to {figure.high:.3g}",
+                figure.target.text() if figure.target else "",
+                "" if not figure.target else "met" if figure.target.met_by(figure.value) else "MISSED",
+            )
+            for figure in figures
+        ]
+        table = Table(("measure", "median", "95% interval", "target", ""), rows)
+        print(f"{_HEADINGS[part]}\n\n{table.text()}\n")
+    return 0

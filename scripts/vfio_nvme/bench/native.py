@@ -1,0 +1,108 @@
+"""The engine's own cost, on this machine's CPU, against a model that completes at once."""
+
+import os
+import re
+import statistics
+import tempfile
+from pathlib import Path
+
+from .. import cache, paths
+from ..analysis import raw
+from ..experiments.jobfile import render
+from ..process import run, say
+from . import callgrind
+from .figures import Case, Figure, Options, Ratio, Target, paired, rows_of, run_rounds
+
+_MODEL = {"ioengine": "vfio-nvme", "filename": "0000:00:10.0"}
+_CONTESTANTS = {"static": _MODEL, "null": {"ioengine": "null", "thread": "1"}}
+_READ = {"rw": "randread", "bs": "4k", "size": "1g", "norandommap": "1"}
+_IOS = 16000
+# "Flat" allows for the share of an I/O's cost that a batch spreads.
+_FLAT = Target(1.1, at_least=False)
+
+
+def _batches(depth: int) -> dict[str, str]:
+    sizes = {"iodepth_batch_submit": "32", "iodepth_batch_complete_min": "32"}
+    return {**_READ, "iodepth": str(depth), **sizes}
+
+
+def build_for_tests(*targets: str) -> Path:
+    """Build targets of the test configuration, and return the directory that they are in."""
+    directory = paths.ROOT / "build-test"
+    with cache.locked("build"):
+        run("cmake", "-S", paths.ROOT, "-B", directory, "-DVFIO_NVME_TESTS=ON")
+        run("cmake", "--build", directory, "--parallel", "2", "--target", *targets)
+    return directory / "tests"
+
+
+class _Host:
+    def __init__(self, scratch: Path) -> None:
+        self._scratch = scratch
+        engine = build_for_tests("engine-plain") / "plain"
+        self._environment = {**os.environ, "LD_LIBRARY_PATH": str(engine)}
+        self._environment["VFIO_NVME_MODEL"] = "instant=1"
+
+    def fio(self, jobs: str, *wrapper: str) -> dict[str, raw.Row]:
+        (self._scratch / "job.fio").write_text(jobs)
+        argv = (*wrapper, "fio", "--output-format=json", "job.fio")
+        return rows_of(run(*argv, cwd=self._scratch, env=self._environment))
+
+    def instructions(self, options: Options) -> float:
+        """For each I/O: the difference between two runs, which leaves the set-up out."""
+        totals = []
+        for ios in (_IOS, 2 * _IOS):
+            job = {**_MODEL, **options, "number_ios": str(ios), "clocksource": "clock_gettime"}
+            wrapper = ("valgrind", "-q", *callgrind.OPTIONS, "--callgrind-out-file=profile")
+            self.fio(render([("count", job)]), *wrapper)
+            with (self._scratch / "profile").open(errors="replace") as profile:
+                totals.append(callgrind.engine_instructions(profile))
+        return (totals[1] - totals[0]) / _IOS
+
+    def resident_kib(self, options: Options) -> float:
+        # The shell that fio starts is a child of the process that runs the job.
+        job = {**options, **_READ, "iodepth": "32", "number_ios": str(_IOS)}
+        sizes = []
+        for _ in range(5):
+            self.fio(render([("memory", {**job, "exec_postrun": "cat /proc/$PPID/smaps_rollup"})]))
+            status = (self._scratch / "memory.postrun.txt").read_text()
+            sizes += map(int, re.findall(r"(?m)^Anonymous: +(\d+) kB", status))
+        return statistics.median(sizes)
+
+
+def _instruction_figures(host: _Host) -> list[Figure]:
+    say("counting instructions under callgrind")
+    batches = host.instructions(_batches(32))
+    lazy = {**_batches(32), "iommu_mode": "lazy", "lazy_timeout": "1h"}
+    pairs = {
+        "pool": [{**_batches(32), "dma_pool_size": size} for size in ("4m", "40m")],
+        "flush queue": [{**lazy, "lazy_batch": size} for size in ("200", "2000")],
+    }
+    growth = {name: host.instructions(b) / host.instructions(a) for name, (a, b) in pairs.items()}
+    growth["depth"] = host.instructions(_batches(320)) / batches
+    return [
+        Figure("batches of 32: instructions for each I/O", batches, target=Target(200, False)),
+        Figure("depth 1: instructions for each I/O", host.instructions(_READ)),
+        *(
+            Figure(f"instructions for each I/O with a 10× larger {name}, as a ratio", ratio, target=_FLAT)
+            for name, ratio in growth.items()
+        ),
+    ]
+
+
+def measure(rounds: int, seconds: float, only: str) -> list[Figure]:
+    ratio = (Ratio("static", "null", Target(0.8)),)
+    timing = {"time_based": "1", "runtime": f"{seconds * 1000:.0f}ms"}
+    workloads = {"depth 1": _READ, "depth 32": {**_READ, "iodepth": "32"}}
+    workloads["batches of 32"] = _batches(32)
+    cases = [Case(name, workloads[name] | timing, ratio) for name in workloads if only in name]
+    with tempfile.TemporaryDirectory() as scratch:
+        host = _Host(Path(scratch))
+        say("timing the engine beside fio's null engine")
+        results = run_rounds(cases, _CONTESTANTS, rounds, host.fio) if cases else {}
+        figures = [figure for case in cases for figure in paired(case, results)]
+        if only:
+            return figures
+        # The null engine never touches its buffers, so they are not part of its memory.
+        extra = host.resident_kib(_MODEL) - host.resident_kib(_CONTESTANTS["null"]) - 32 * 4
+        memory = Figure("depth 32: KiB beyond data buffers", extra, target=Target(1024, False))
+        return [*figures, *_instruction_figures(host), memory]

@@ -1,0 +1,64 @@
+find_library(CMOCKA_LIBRARY cmocka REQUIRED)
+find_program(CLANG_PROGRAM clang REQUIRED)
+
+# The model stands in for sysfs, the kernel's back ends and the device. Its pci/mmio.h comes first.
+set(model_driver_sources ${DRIVER_SOURCES})
+list(FILTER model_driver_sources EXCLUDE
+     REGEX "/(pci/(facts|device)|iommu/(select|group|type1|iommufd|physical))\\.c$")
+file(GLOB model_sources CONFIGURE_DEPENDS model/*.c)
+set(model_includes "${CMAKE_CURRENT_SOURCE_DIR}/model" "${PROJECT_SOURCE_DIR}/driver")
+
+# Builds FLAVOUR/vfio-nvme, an engine whose every device is the model.
+function(add_model_engine flavour)
+  add_library(model-${flavour} STATIC ${model_driver_sources} ${model_sources})
+  target_include_directories(model-${flavour} PUBLIC ${model_includes})
+  target_link_libraries(model-${flavour} PUBLIC Threads::Threads)
+  target_compile_options(model-${flavour} PUBLIC ${ARGN})
+  target_link_options(model-${flavour} PUBLIC ${ARGN})
+  add_engine(engine-${flavour} model-${flavour})
+  set_target_properties(engine-${flavour} PROPERTIES
+    PREFIX "" SUFFIX "" OUTPUT_NAME vfio-nvme LIBRARY_OUTPUT_DIRECTORY ${flavour})
+endfunction()
+
+add_model_engine(plain)
+add_model_engine(asan -O1 -fsanitize=address,undefined -fno-sanitize-recover=all)
+add_model_engine(tsan -O1 -fsanitize=thread)
+
+file(GLOB unit_tests CONFIGURE_DEPENDS unit/test_*.c)
+foreach(source IN LISTS unit_tests)
+  get_filename_component(name "${source}" NAME_WE)
+  add_executable(${name} "${source}" "${PROJECT_SOURCE_DIR}/engine/target.c")
+  target_include_directories(${name} PRIVATE "${PROJECT_SOURCE_DIR}/engine")
+  target_link_libraries(${name} PRIVATE model-asan "${CMOCKA_LIBRARY}")
+  add_test(NAME ${name} COMMAND ${name})
+endforeach()
+
+# libFuzzer comes with clang, whichever compiler builds the rest. The object library is for
+# clang-tidy, which needs a compile command for each file.
+file(GLOB fuzzers CONFIGURE_DEPENDS fuzz/*.c)
+file(GLOB_RECURSE headers CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/driver/*.h")
+set(fuzz_includes ${model_includes} "${PROJECT_SOURCE_DIR}/engine")
+add_library(fuzzer-objects OBJECT EXCLUDE_FROM_ALL ${fuzzers})
+target_include_directories(fuzzer-objects PRIVATE ${fuzz_includes})
+
+list(TRANSFORM fuzz_includes PREPEND -I)
+set(fuzz_flags -g -O1 -D_GNU_SOURCE ${fuzz_includes} -fsanitize=address,undefined
+    -fno-sanitize-recover=all)
+foreach(source ${model_driver_sources} ${model_sources} "${PROJECT_SOURCE_DIR}/engine/target.c")
+  get_filename_component(name "${source}" NAME_WE)
+  add_custom_command(OUTPUT fuzzed-${name}.o DEPENDS "${source}" ${headers} VERBATIM
+    COMMAND "${CLANG_PROGRAM}" ${fuzz_flags} -fsanitize=fuzzer-no-link -c "${source}"
+            -o fuzzed-${name}.o)
+  list(APPEND fuzzed fuzzed-${name}.o)
+endforeach()
+foreach(source IN LISTS fuzzers)
+  get_filename_component(name "${source}" NAME_WE)
+  add_custom_command(OUTPUT fuzz-${name} DEPENDS "${source}" ${fuzzed} VERBATIM
+    COMMAND "${CLANG_PROGRAM}" ${fuzz_flags} -fsanitize=fuzzer "${source}" ${fuzzed} -o fuzz-${name})
+  list(APPEND fuzz_programs fuzz-${name})
+  add_test(NAME fuzz_${name} COMMAND ./fuzz-${name} -seed=1 -runs=30000 -max_len=512)
+endforeach()
+add_custom_target(fuzzers ALL DEPENDS ${fuzz_programs})
+
+add_executable(isolation lab/isolation.c)
+target_link_libraries(isolation PRIVATE driver)

@@ -1,0 +1,68 @@
+/*
+ * A software controller and IOMMU for tests and benchmarks. It does a command's work inside the
+ * doorbell write, and aborts if the driver breaks a rule. It uses none of the driver's layouts.
+ */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define MODEL_QUEUES 64
+#define MODEL_BAR_BYTES 0x4000
+#define MODEL_DISK_BYTES (UINT64_C(64) << 20)
+
+/* Read from VFIO_NVME_MODEL, as NAME=VALUE pairs with commas between, unless a test sets it. */
+struct model_settings {
+	unsigned int instant; /* complete commands without looking at them */
+	unsigned int reverse; /* complete each doorbell's commands last first */
+	unsigned int mdts, block_shift, doorbell_stride, entries, queues;
+	unsigned int version_1_0;
+	unsigned int late_reads; /* register reads that give all ones after opening */
+	/* A fault of the device in slot 0x10, at its I/O command or call number `after`. */
+	char fault[24];
+	unsigned int after;
+	/* Overwrites one byte of one Identify structure; `patch_at` 0 is none. */
+	unsigned int patch_structure, patch_at, patch_value;
+};
+
+extern struct model_settings model_settings;
+void model_reset_settings(void);
+
+struct model_ring {
+	uint32_t *entries;
+	uint32_t size, head, tail, phase;
+};
+
+struct model {
+	uint32_t bar[MODEL_BAR_BYTES / 4]; /* first, and aligned to its size */
+	atomic_uint status;
+	atomic_bool dma, gone;
+	unsigned int slot, late_reads;
+	atomic_uint io_commands;
+	struct model_ring sq[MODEL_QUEUES + 1], cq[MODEL_QUEUES + 1];
+	struct model_page *pages;
+	atomic_uint calls, mappings;
+	uint8_t *disk;
+};
+
+/* The controller in a PCI slot; its data lasts as long as the process. */
+struct model *model_in_slot(unsigned int slot);
+
+bool model_has_fault(const struct model *model, const char *name);
+_Noreturn void model_abort(const char *why);
+
+/* The host's address for one byte, or NULL if the IOMMU blocks that access. */
+void *model_translate(const struct model *model, uint64_t iova, bool device_writes);
+
+/* These return a status. */
+unsigned int model_admin(struct model *model, const uint32_t *command, uint32_t *result);
+unsigned int model_io(struct model *model, const uint32_t *command);
+
+/* Follows PRPs as the specification tells a controller to; false if they break its rules. */
+struct prp_walk {
+	const void *(*list_at)(void *context, uint64_t address);
+	void (*piece)(void *context, uint64_t address, uint64_t bytes);
+	void *context;
+};
+bool model_walk_prps(const struct prp_walk *walk, uint64_t prp1, uint64_t prp2, uint64_t bytes);

@@ -1,0 +1,213 @@
+/* The model's sysfs, PCI bus and IOMMU, in place of the driver's files for the real ones. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "base/units.h"
+#include "iommu/space.h"
+#include "model.h"
+
+#define IOVA_PAGES (UINT64_C(1) << 24)
+#define FAULTY_SLOT 0x10
+
+struct model_page {
+	char *host;
+	uint32_t mapping_pages; /* on a mapping's first page */
+	uint32_t access;
+};
+
+struct model_settings model_settings;
+
+void model_reset_settings(void)
+{
+	model_settings = (struct model_settings){
+		.mdts = 7, .block_shift = 9, .entries = 2048, .queues = MODEL_QUEUES
+	};
+}
+
+#define SETTING(name)                             \
+	{                                         \
+#name "=%u", &model_settings.name \
+	}
+
+static __attribute__((constructor)) void read_settings(void)
+{
+	const struct {
+		const char *format;
+		unsigned int *value;
+	} numbers[] = { SETTING(instant),     SETTING(reverse),		SETTING(mdts),
+			SETTING(block_shift), SETTING(doorbell_stride), SETTING(entries),
+			SETTING(queues),      SETTING(version_1_0),	SETTING(late_reads),
+			SETTING(after),	      SETTING(patch_structure), SETTING(patch_at),
+			SETTING(patch_value) };
+
+	model_reset_settings();
+	for (const char *text = getenv("VFIO_NVME_MODEL"); text && *text;) {
+		bool known = sscanf(text, "fault=%23[^,]", model_settings.fault) == 1;
+
+		for (size_t i = 0; i < COUNT_OF(numbers); i++)
+			known |= sscanf(text, numbers[i].format, numbers[i].value) == 1;
+		if (!known)
+			model_abort("VFIO_NVME_MODEL has an unknown setting");
+		text += strcspn(text, ",");
+		text += *text == ',';
+	}
+}
+
+void model_abort(const char *why)
+{
+	fprintf(stderr, "model: %s\n", why);
+	abort();
+}
+
+bool model_has_fault(const struct model *model, const char *name)
+{
+	return model->slot == FAULTY_SLOT && !strcmp(model_settings.fault, name);
+}
+
+static void *untouched_memory(size_t bytes)
+{
+	void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+	if (memory == MAP_FAILED)
+		model_abort("out of memory");
+	return memory;
+}
+
+struct model *model_in_slot(unsigned int slot)
+{
+	static struct model *models[32];
+
+	if (!models[slot]) {
+		char *memory = untouched_memory(sizeof(struct model) + MODEL_BAR_BYTES);
+
+		models[slot] = (struct model *)(memory + (-(uintptr_t)memory % MODEL_BAR_BYTES));
+		models[slot]->slot = slot;
+		models[slot]->pages = untouched_memory(IOVA_PAGES * sizeof(struct model_page));
+		models[slot]->disk = untouched_memory(MODEL_DISK_BYTES);
+	}
+	return models[slot];
+}
+
+void *model_translate(const struct model *model, uint64_t iova, bool device_writes)
+{
+	const struct model_page *page = &model->pages[iova / SMALL_PAGE % IOVA_PAGES];
+
+	if (!(page->access & (device_writes ? IOMMU_DEVICE_WRITES : IOMMU_DEVICE_READS)))
+		return NULL;
+	return page->host + iova % SMALL_PAGE;
+}
+
+int pci_read_facts(const struct pci_address *address, struct pci_facts *facts,
+		   struct vn_error *error)
+{
+	(void)error;
+	*facts =
+		(struct pci_facts){ .address = *address,
+				    .class_code = 0x010802,
+				    .driver = "vfio-pci",
+				    .group = (int)strtol(strrchr(address->name, ':') + 1, NULL, 16),
+				    .numa_node = -1,
+				    .domain = PCI_DOMAIN_TRANSLATED };
+	return 0;
+}
+
+int pci_device_set_dma(const struct pci_device *device, bool allowed, struct vn_error *error)
+{
+	(void)error;
+	atomic_store_explicit(&((struct model *)device->bar)->dma, allowed, memory_order_relaxed);
+	return 0;
+}
+
+void pci_device_close(struct pci_device *device)
+{
+	const struct model *model = (const struct model *)device->bar;
+
+	if (model && (model->dma || (model->mappings && !model_settings.fault[0])))
+		model_abort("a device was closed with DMA on, or with a mapping left");
+	*device = PCI_DEVICE_CLOSED;
+}
+
+static int attach(struct iommu_space *space, const struct pci_facts *facts,
+		  struct pci_device *device, struct vn_error *error)
+{
+	struct model *model = model_in_slot((unsigned int)facts->group);
+
+	/* Whatever a fault left mapped goes with the address space. */
+	madvise(model->pages, IOVA_PAGES * sizeof(struct model_page), MADV_DONTNEED);
+	model->mappings = 0;
+	model->gone = false;
+	model->late_reads = model_settings.late_reads;
+	device->bar = model->bar;
+	device->bar_bytes = MODEL_BAR_BYTES;
+	space->id = model->slot;
+	space->limits.mappings = UINT64_MAX;
+	space->limits.page_sizes = SMALL_PAGE | 2 * MIB | GIB;
+	return iova_add_range(&space->iovas, 0, IOVA_PAGES * SMALL_PAGE - 1) ?
+		       0 :
+		       vn_out_of_memory(error);
+}
+
+static bool strikes(struct model *model, const char *fault)
+{
+	return model_settings.fault[0] && model_has_fault(model, fault) &&
+	       atomic_fetch_add_explicit(&model->calls, 1, memory_order_relaxed) ==
+		       model_settings.after;
+}
+
+static int map(struct iommu_space *space, void *host, iova_t iova, uint64_t bytes,
+	       enum iommu_access access)
+{
+	struct model *model = model_in_slot(space->id);
+	struct model_page *pages = &model->pages[iova / SMALL_PAGE];
+
+	if (!bytes || ((uintptr_t)host | iova | bytes) % SMALL_PAGE)
+		model_abort("a mapping is not of whole pages");
+	errno = ENOMEM;
+	if (strikes(model, "map-fails"))
+		return -1;
+	for (uint64_t i = 0; i < bytes / SMALL_PAGE; i++) {
+		if (pages[i].host)
+			model_abort("a mapping overlaps another");
+		pages[i] = (struct model_page){ (char *)host + i * SMALL_PAGE, 0, access };
+	}
+	pages->mapping_pages = (uint32_t)(bytes / SMALL_PAGE);
+	atomic_fetch_add_explicit(&model->mappings, 1, memory_order_relaxed);
+	return 0;
+}
+
+static int unmap(struct iommu_space *space, iova_t iova, uint64_t bytes, uint64_t *removed)
+{
+	struct model *model = model_in_slot(space->id);
+	struct model_page *page = &model->pages[iova / SMALL_PAGE],
+			  *end = page + bytes / SMALL_PAGE;
+
+	errno = EINVAL;
+	if (strikes(model, "unmap-fails"))
+		return -1;
+	if (strikes(model, "unmap-nothing"))
+		return 0;
+	for (uint32_t count; page < end; page += count ? count : 1) {
+		count = page->mapping_pages;
+		if ((page->host && !count) || page + count > end)
+			model_abort("an unmap splits a mapping");
+		memset(page, 0, count * sizeof(*page));
+		atomic_fetch_sub_explicit(&model->mappings, count != 0, memory_order_relaxed);
+		*removed += count * SMALL_PAGE;
+	}
+	return 0;
+}
+
+const struct iommu_backend *iommu_select_backend(const struct pci_facts *facts,
+						 enum iommu_choice choice, struct vn_error *error)
+{
+	static const struct iommu_backend backend = { "model", true, attach, map, unmap };
+
+	(void)facts;
+	if (choice == IOMMU_CHOICE_AUTO)
+		return &backend;
+	vn_error_set(error, ENOTSUP, "the model has only a back end of its own.");
+	return NULL;
+}

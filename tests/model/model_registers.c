@@ -1,0 +1,169 @@
+/* The model's registers and rings. */
+#include <string.h>
+
+#include "model.h"
+#include "pci/mmio.h"
+
+#define CC (0x14 / 4)
+#define READY 1U
+#define FATAL 2U
+#define SHUT_DOWN 8U
+#define RELAXED memory_order_relaxed
+
+static struct model *owner(const volatile uint32_t *reg)
+{
+	return (struct model *)((char *)reg - (uintptr_t)reg % MODEL_BAR_BYTES);
+}
+
+uint32_t mmio_read(const volatile uint32_t *reg)
+{
+	struct model *model = owner(reg);
+
+	if (atomic_load_explicit(&model->gone, RELAXED))
+		return model_has_fault(model, "zeros") ? 0 : UINT32_MAX;
+	if (model->late_reads) {
+		model->late_reads--;
+		return UINT32_MAX;
+	}
+	switch ((reg - model->bar) * 4) {
+	case 0x00:
+		return (model_settings.entries - 1) | 1U << 24;
+	case 0x04:
+		return model_settings.doorbell_stride | 1U << 5;
+	case 0x08:
+		return model_settings.version_1_0 ? 0x10000 : 0x10400;
+	case 0x1c:
+		return atomic_load_explicit(&model->status, RELAXED);
+	default:
+		return *reg;
+	}
+}
+
+static inline void complete(struct model_ring *cq, uint32_t id, uint32_t status, uint32_t result)
+{
+	uint32_t *entry = &cq->entries[(size_t)cq->tail * 4];
+
+	entry[0] = result;
+	entry[3] = id | cq->phase << 16 | status << 17;
+	if (++cq->tail == cq->size) {
+		cq->tail = 0;
+		cq->phase ^= 1;
+	}
+	if (cq->tail == cq->head)
+		model_abort("the driver left no room in a completion ring");
+}
+
+static inline const uint32_t *fetch(struct model_ring *sq)
+{
+	const uint32_t *command = &sq->entries[(size_t)sq->head * 16];
+
+	if (++sq->head == sq->size)
+		sq->head = 0;
+	return command;
+}
+
+/* Returns whether the command still completes. */
+static bool strike(struct model *model, struct model_ring *cq, uint32_t id)
+{
+	if (model_has_fault(model, "unknown-id"))
+		complete(cq, 0xfff0, 0, 0);
+	else if (model_has_fault(model, "repeated-id"))
+		complete(cq, id, 0, 0);
+	else if (model_has_fault(model, "fatal"))
+		atomic_store_explicit(&model->status, READY | FATAL, RELAXED);
+	else if (model_has_fault(model, "ones") || model_has_fault(model, "zeros"))
+		atomic_store_explicit(&model->gone, true, RELAXED);
+	else
+		return !model_has_fault(model, "lost-command");
+	return model_has_fault(model, "repeated-id");
+}
+
+static bool running(const struct model *model)
+{
+	return atomic_load_explicit(&model->status, RELAXED) == READY &&
+	       atomic_load_explicit(&model->dma, RELAXED) &&
+	       !atomic_load_explicit(&model->gone, RELAXED);
+}
+
+static __attribute__((noinline)) void execute(struct model *model, uint32_t queue, uint32_t tail)
+{
+	struct model_ring *sq = &model->sq[queue], *cq = &model->cq[queue];
+	uint32_t first = sq->head, count = (tail + sq->size - first) % sq->size;
+
+	for (uint32_t i = 0; i < count && running(model); i++) {
+		uint32_t result = 0, status;
+
+		sq->head = (first + (model_settings.reverse ? count - 1 - i : i)) % sq->size;
+		const uint32_t *command = fetch(sq);
+		if (!queue) {
+			status = model_admin(model, command, &result);
+		} else {
+			status = model_io(model, command);
+			if (atomic_fetch_add_explicit(&model->io_commands, 1, RELAXED) ==
+				    model_settings.after &&
+			    !strike(model, cq, command[0] >> 16))
+				continue;
+		}
+		complete(cq, command[0] >> 16, status, result);
+	}
+	sq->head = tail;
+}
+
+static void ring(struct model *model, uint32_t doorbell, uint32_t value)
+{
+	uint32_t queue = doorbell / 2;
+	struct model_ring *sq = &model->sq[queue], *cq = &model->cq[queue];
+
+	if (queue > MODEL_QUEUES || value >= cq->size)
+		model_abort("a doorbell write names no queue, or no entry");
+	if (doorbell % 2)
+		cq->head = value;
+	else if (!model_settings.instant || !queue)
+		execute(model, queue, value);
+	else
+		while (sq->head != value)
+			complete(cq, fetch(sq)[0] >> 16, 0, 0);
+}
+
+static struct model_ring admin_ring(const struct model *model, unsigned int offset)
+{
+	uint64_t address = model->bar[offset / 4] | (uint64_t)model->bar[offset / 4 + 1] << 32;
+
+	return (struct model_ring){ .entries = model_translate(model, address, true),
+				    .size = (model->bar[0x24 / 4] & 0xfff) + 1,
+				    .phase = 1 };
+}
+
+static __attribute__((noinline)) void configure(struct model *model, uint32_t value)
+{
+	unsigned int status = value & 1 ? READY | (value >> 14 & 3 ? SHUT_DOWN : 0) : 0;
+
+	if (value & 1 && !(model->bar[CC] & 1)) {
+		memset(model->sq, 0, sizeof(model->sq));
+		memset(model->cq, 0, sizeof(model->cq));
+		model->sq[0] = admin_ring(model, 0x28);
+		model->cq[0] = admin_ring(model, 0x30);
+		if (model_has_fault(model, "never-ready"))
+			status = 0;
+	}
+	for (unsigned int queue = 1; status & SHUT_DOWN && queue <= MODEL_QUEUES; queue++)
+		if (model->cq[queue].size)
+			model_abort("shutdown with an I/O queue left");
+	model->bar[CC] = value;
+	atomic_store_explicit(&model->status, status, RELAXED);
+}
+
+void mmio_write(volatile uint32_t *reg, uint32_t value)
+{
+	struct model *model = owner(reg);
+	uint32_t index = (uint32_t)(reg - model->bar), stride = model_settings.doorbell_stride;
+
+	if (index >= 0x400 && index & ((1U << stride) - 1))
+		model_abort("a doorbell write ignores the stride");
+	if (index >= 0x400)
+		ring(model, (index - 0x400) >> stride, value);
+	else if (index == CC)
+		configure(model, value);
+	else
+		*reg = value;
+}

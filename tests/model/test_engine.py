@@ -1,0 +1,188 @@
+"""The whole engine under this machine's fio, on the model: faults that QEMU cannot produce,
+races, and memory errors. These builds have no code that could reach a real device."""
+
+import json
+import subprocess
+
+import pytest
+from lab.harness import FioRun, job_file
+
+from vfio_nvme.bench import callgrind
+from vfio_nvme.bench.native import build_for_tests
+from vfio_nvme.process import run
+
+FAULTY, HEALTHY = "0000:00:10.0", "0000:00:11.0"
+VERIFIED = {"rw": "randwrite", "size": "2m", "iodepth": 8, "verify": "crc32c"}
+MODES = ("static", "strict", "lazy", "bounce")
+
+
+@pytest.fixture(scope="module")
+def engines():
+    return build_for_tests("engine-plain", "engine-asan", "engine-tsan")
+
+
+@pytest.fixture
+def fio(engines, tmp_path):
+    def run_jobs(jobs, model="", flavour="asan", wrapper=(), **shared):
+        ours = {"ioengine": "vfio-nvme", "filename": FAULTY, "stats_file": "stats"}
+        (tmp_path / "job.fio").write_text(job_file(jobs, {**ours, "verify_state_save": 0, **shared}))
+        (tmp_path / "stats").write_text("")
+        variables = [f"LD_LIBRARY_PATH={engines / flavour}", f"VFIO_NVME_MODEL={model}"]
+        if flavour != "plain":
+            variables.append(f"LD_PRELOAD={run('cc', f'-print-file-name=lib{flavour}.so').strip()}")
+        # fio frees little at exit, and races with itself on purpose.
+        variables += ["ASAN_OPTIONS=detect_leaks=0", "TSAN_OPTIONS=ignore_noninstrumented_modules=1"]
+        # The sanitizers' fixed addresses collide with a strongly randomised layout.
+        argv = ["setarch", "-R", *wrapper, "env", *variables, "fio", "--output-format=json", "job.fio"]
+        done = subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True, timeout=300)
+        for sign in ("Sanitizer", "runtime error", "model: "):
+            assert sign not in done.stderr, done.stderr
+        report = json.loads(done.stdout[done.stdout.index("{\n") :]) if "{\n" in done.stdout else {}
+        stats = list(map(json.loads, (tmp_path / "stats").read_text().splitlines()))
+        return FioRun(done.returncode, done.stderr, report.get("jobs", []), stats)
+
+    return run_jobs
+
+
+def in_every_mode(**options):
+    return {
+        mode: {"iommu_mode": mode, "offset": f"{8 * index}m", **options}
+        for index, mode in enumerate(MODES)
+    }
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        "reverse=1,mdts=1,entries=16",
+        "version_1_0=1,doorbell_stride=3,block_shift=12,mdts=0",
+        "late_reads=100,mdts=10",
+    ],
+)
+def test_unusual_controllers(fio, model):
+    result = fio(in_every_mode(), model, bsrange="4k-3m", **{**VERIFIED, "size": "8m"})
+    assert result.status == 0, result.stderr
+    assert all(job["read"]["io_bytes"] == job["write"]["io_bytes"] > 0 for job in result.jobs)
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ("unknown-id", "unknown or repeated command id 0xfff0"),
+        ("repeated-id", "unknown or repeated command id"),
+        ("ones", "read as all ones"),
+        ("zeros", "read as all zeros"),
+        ("fatal", "fatal status"),
+        ("lost-command", "did not complete within 0.3 s"),
+    ],
+)
+def test_a_failed_controller_ends_its_jobs_and_no_others(fio, fault, cause):
+    endless = {"rw": "randread", "time_based": 1, "runtime": 600, "iodepth": 8}
+    tolerant = {"continue_on_error": "all", "ignore_error": "5:19:71:103:110"}
+    jobs = in_every_mode(**endless, **tolerant)
+    jobs["shared"] = {**endless, "numjobs": 2, "jobs_per_queue": 2}
+    jobs["healthy"] = {**VERIFIED, "filename": HEALTHY}
+    result = fio(jobs, f"fault={fault},after=2000", io_timeout="300ms" if "lost" in fault else 30)
+    assert result.status == 6
+    assert [cause in message for message in result.messages] == [True]
+    assert result.job("healthy")["error"] == 0
+    assert result.job("healthy")["read"]["io_bytes"] == 2 << 20
+    for mode in MODES:
+        stats = result.stat(mode)
+        assert cause in stats["failure"]
+        assert result.job(mode)["read"]["io_bytes"] == (stats["ios"] - stats["errors"]) * 4096
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ("map-fails", "cannot map 4 KiB"),
+        ("unmap-fails", "cannot unmap"),
+        ("unmap-nothing", "the kernel removed 0 bytes"),
+    ],
+)
+@pytest.mark.parametrize("mode", ["strict", "lazy"])
+def test_a_failed_map_or_unmap_stops_the_job(fio, mode, fault, cause):
+    # The model aborts on a command whose address is not mapped.
+    job = {"iommu_mode": mode, "lazy_batch": 4, "continue_on_error": "all", **VERIFIED}
+    result = fio({"job": job}, f"fault={fault},after=40")
+    assert result.status == 1
+    assert cause in result.messages[0]
+    assert 0 < result.stat("job")["ios"] < 512
+
+
+@pytest.mark.parametrize(
+    ("model", "cause"),
+    [
+        ("patch_structure=1,patch_at=512,patch_value=0", "queue entry sizes 0 and 0x44"),
+        ("patch_at=130,patch_value=200", "blocks of 2^200 bytes"),
+        ("patch_at=26,patch_value=9", "format 9 of 1"),
+        ("patch_at=7,patch_value=255", "a namespace of 1837468647"),
+        ("patch_at=29,patch_value=1", "protection type 1 in 0 bytes"),
+        ("patch_at=99,patch_value=1", "write-protected"),
+        ("patch_structure=2,patch_at=4,patch_value=1", "namespace 1 in place 1"),
+        ("entries=1", "queues of 1 entry"),
+        ("doorbell_stride=15", "do not fit"),
+        ("fault=never-ready", "did not get ready within 1000 ms"),
+    ],
+)
+def test_absurd_controllers_are_refused(fio, model, cause):
+    result = fio({"job": VERIFIED}, model)
+    assert result.status == 1
+    assert [cause in message for message in result.messages] == [True]
+    assert result.stats == []
+
+
+def test_no_race_in_start_teardown_or_shared_queues(fio):
+    flush_queue = {"iommu_mode": "lazy", "lazy_queue": "shared", "lazy_batch": 24}
+    jobs = {}
+    for group in range(3):
+        for index in range(6):
+            jobs[f"job{group}.{index}"] = {
+                **(flush_queue if index < 4 else {}),
+                "lazy_reuse": int(index < 2),
+                "lazy_timeout": 200,
+                "jobs_per_queue": 1 + index % 2 * 2,
+                "offset": f"{4 * index}m",
+                "size": f"{64 << index}k",
+                "stonewall": int(index == 0),
+            }
+    result = fio(jobs, flavour="tsan", **VERIFIED)
+    assert result.status == 0, result.stderr
+    assert len(result.stats) == 18
+
+
+def test_a_static_io_makes_no_system_call(fio, tmp_path):
+    def system_calls(ios):
+        wrapper = ("strace", "-f", "-o", "calls", "-e", "trace=!futex,nanosleep,clock_nanosleep")
+        result = fio({"job": {"number_ios": ios}}, "instant=1", "plain", wrapper, iodepth=32)
+        assert result.stat("job")["ios"] == ios
+        return len((tmp_path / "calls").read_text().splitlines())
+
+    # fio's other threads make a few of their own as time passes.
+    assert system_calls(200_000) - system_calls(100) < 200
+
+
+def test_a_replay_announces_each_command_before_it_can_sleep(fio, tmp_path):
+    (tmp_path / "log").write_text("fio version 2 iolog\nf add\nf open\n" + "f read 0 512\n" * 6)
+    result = fio({"job": {"read_iolog": "log", "replay_redirect": HEALTHY, "iodepth": 8}})
+    stats = result.stat("job")
+    assert (stats["device"], stats["sq_doorbell"], stats["sq_doorbells"]) == (HEALTHY, "commit", 6)
+
+
+def test_a_jobs_own_target_replaces_the_global_one(fio):
+    result = fio({'na"me\\ é': {"filename": HEALTHY}}, rw="write", size="64k")
+    assert [(line["job"], line["device"]) for line in result.stats] == [('na"me\\ é', HEALTHY)]
+
+
+def test_callgrind_counts_the_engine_and_its_libc_calls_only():
+    profile = [
+        *("ob=/usr/bin/fio", "fl=backend.c", "fn=do_io", "10 1000"),
+        *("cob=/b/vfio-nvme", "cfn=commit", "calls=1 5", "11 777"),
+        *("ob=/b/vfio-nvme", "fl=/s/engine/submit.c", "fn=commit", "5 20", "fi=/s/queue.h", "9 3"),
+        *("cob=/usr/bin/fio", "cfn=io_u_queued", "calls=1 1", "6 500"),
+        *("cob=/lib/libc.so.6", "cfn=memcpy", "calls=1 1", "7 100"),
+        *("cfn=mmio_write", "calls=1 1", "8 40"),
+        *("fl=/s/tests/model/model_registers.c", "fn=mmio_write", "1 40"),
+    ]
+    assert callgrind.engine_instructions(profile) == 123

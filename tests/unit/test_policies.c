@@ -1,0 +1,215 @@
+/* Random traffic through each policy, with the model's IOMMU as the witness of every guarantee. */
+#include "dma/policy.h"
+#include "testing.h"
+
+#define DEPTH 12
+#define STRIDE (2 * SMALL_PAGE)
+#define SLOTS 64
+#define LAZY_BATCH 20
+
+enum holder {
+	OWNER,
+	DEVICE,
+	POLICY
+};
+
+struct unit {
+	struct dma_buffer buffer;
+	uint32_t position;
+	enum holder holder;
+};
+
+struct traffic {
+	struct dma_pool pool;
+	struct dma_mapper *mapper;
+	struct unit units[DEPTH];
+	struct vn_error error;
+};
+
+static char *reach(iova_t iova, bool writes)
+{
+	return model_translate(model_in_slot(MODEL_SLOT), iova, writes);
+}
+
+/* The device reaches each buffer that it has, in that buffer's direction alone. */
+static void check_buffers_in_flight(const struct traffic *traffic)
+{
+	for (const struct unit *unit = traffic->units; unit < traffic->units + DEPTH; unit++) {
+		const struct dma_buffer *buffer = &unit->buffer;
+		bool writes = buffer->access == IOMMU_DEVICE_WRITES;
+
+		if (unit->holder != DEVICE)
+			continue;
+		for (uint32_t at = 0; at < buffer->bytes; at += 512) {
+			assert_ptr_equal(reach(dma_view_address(&buffer->view, at), writes),
+					 buffer->host + at);
+			assert_null(reach(dma_view_address(&buffer->view, at), !writes));
+		}
+	}
+}
+
+/* Counts the mapped slots, over every IOVA, that are not in a unit that fio has given away. */
+static unsigned int exposed_slots(const struct traffic *traffic)
+{
+	bool in_use[SLOTS] = { false };
+	unsigned int count = 0;
+
+	for (const struct unit *unit = traffic->units; unit < traffic->units + DEPTH; unit++)
+		in_use[unit->buffer.slot] |= unit->holder != OWNER;
+	for (iova_t iova = 0; iova < 12 * MIB; iova += SMALL_PAGE) {
+		const char *host = reach(iova, true) ? reach(iova, true) : reach(iova, false);
+		uint64_t offset = (uintptr_t)host - (uintptr_t)traffic->pool.memory.host;
+
+		count += offset < SLOTS * STRIDE && !(offset % STRIDE) && !in_use[offset / STRIDE];
+	}
+	return count;
+}
+
+static void submit_some(struct traffic *traffic)
+{
+	struct dma_buffer *list = NULL, **end = &list;
+
+	for (struct unit *unit = traffic->units; unit < traffic->units + DEPTH; unit++) {
+		bool writes = random_below(3);
+
+		if (unit->holder != OWNER || !random_below(4))
+			continue;
+		/* One region, so that a slot sees both directions. */
+		unit->position = dma_pool_advance(&traffic->pool, 0, unit->position);
+		unit->buffer = (struct dma_buffer){
+			.host = dma_pool_buffer(&traffic->pool, unit->position),
+			.bytes = random_below(4) ? STRIDE : 512,
+			.unit = (uint32_t)(unit - traffic->units),
+			.slot = unit->position,
+			.access = writes ? IOMMU_DEVICE_WRITES : IOMMU_DEVICE_READS
+		};
+		unit->holder = DEVICE;
+		*end = &unit->buffer;
+		end = &unit->buffer.next;
+	}
+	if (list)
+		assert_int_equal(dma_map(traffic->mapper, list, &traffic->error), 0);
+}
+
+static void complete_some(struct traffic *traffic)
+{
+	for (int i = 0; i < DEPTH; i++) {
+		struct unit *unit = &traffic->units[random_below(DEPTH)];
+		struct dma_buffer *freed;
+
+		if (unit->holder != DEVICE)
+			continue;
+		unit->holder = POLICY;
+		assert_int_equal(
+			dma_release(traffic->mapper, &unit->buffer, &freed, &traffic->error), 0);
+		for (; freed; freed = freed->next) {
+			assert_int_equal(traffic->units[freed->unit].holder, POLICY);
+			traffic->units[freed->unit].holder = OWNER;
+		}
+	}
+}
+
+static struct dma_counters run(struct dma_settings settings, unsigned int most_exposed)
+{
+	struct dma_pool_shape shape = { .memory = { SLOTS * STRIDE, SMALL_PAGE, -1, false },
+					.stride = STRIDE,
+					.buffer_bytes = STRIDE,
+					.slots = settings.lazy_reuse ? DEPTH + 2 : SLOTS,
+					.depth = DEPTH,
+					.regions = 1 };
+	struct nvme_controller *controller = open_model();
+	struct dma_counters counters = { 0 };
+	struct traffic traffic = { 0 };
+	unsigned int peak = 0;
+
+	settings.lazy_batch = LAZY_BATCH;
+	settings.lazy_timeout_ns = 3600 * NS_PER_S;
+	assert_int_equal(dma_pool_create(&traffic.pool, &shape, 0, &traffic.error), 0);
+	traffic.mapper =
+		dma_mapper_open(&settings, &traffic.pool, &controller->dma, &traffic.error);
+	assert_non_null(traffic.mapper);
+	for (uint32_t i = 0; i < DEPTH; i++)
+		traffic.units[i].position = dma_pool_first_position(&traffic.pool, i);
+	for (int step = 0; step < 1500; step++) {
+		submit_some(&traffic);
+		check_buffers_in_flight(&traffic);
+		complete_some(&traffic);
+		check_buffers_in_flight(&traffic);
+		peak = (unsigned int)larger(peak, exposed_slots(&traffic));
+	}
+	assert_in_range(peak, most_exposed ? 1 : 0, most_exposed);
+	assert_int_equal(dma_mapper_close(traffic.mapper, &counters, &traffic.error), 0);
+	dma_pool_destroy(&traffic.pool);
+	close_model(controller);
+	return counters;
+}
+
+static void strict_exposes_nothing_and_batches_save_calls(void **state)
+{
+	struct dma_counters single =
+		run((struct dma_settings){ .policy = &dma_strict, .longest_run = 1 }, 0);
+	struct dma_counters batched =
+		run((struct dma_settings){ .policy = &dma_strict, .longest_run = 4 }, 0);
+
+	(void)state;
+	assert_int_equal(single.maps, single.unmaps);
+	assert_int_equal(batched.maps, batched.unmaps);
+	assert_true(batched.maps < single.maps * 3 / 4);
+}
+
+static void lazy_stays_within_its_bound_and_spares_live_mappings(void **state)
+{
+	struct dma_settings settings = { .policy = &dma_lazy, .longest_run = 1 };
+	struct dma_counters plain = run(settings, LAZY_BATCH - 1);
+
+	(void)state;
+	assert_true(plain.unmaps < plain.maps / 2);
+	settings.lazy_reuse = settings.lazy_shared = true;
+	assert_true(run(settings, LAZY_BATCH - 1).maps < plain.maps * 4 / 5);
+	/* A finished buffer also stays mapped until the rest of its run is finished. */
+	settings.longest_run = 4;
+	run(settings, LAZY_BATCH - 1 + 3 * DEPTH);
+}
+
+static void a_walk_visits_each_slot_once_a_round_and_never_shares_one(void **state)
+{
+	struct dma_pool_shape shape = { .memory = { SLOTS * STRIDE, SMALL_PAGE, -1, false },
+					.stride = STRIDE,
+					.slots = SLOTS,
+					.depth = DEPTH,
+					.regions = 1,
+					.random_order = true };
+	unsigned int visits[SLOTS] = { 0 }, in_place = 0;
+	uint32_t held[DEPTH];
+	struct vn_error error;
+	struct dma_pool pool;
+
+	(void)state;
+	assert_int_equal(dma_pool_create(&pool, &shape, 7, &error), 0);
+	for (uint32_t position = 0; position < SLOTS; position++) {
+		assert_int_equal(visits[dma_pool_slot(&pool, position)]++, 0);
+		in_place += dma_pool_slot(&pool, position) == position;
+	}
+	assert_true(in_place < SLOTS / 4);
+	for (uint32_t unit = 0; unit < DEPTH; unit++)
+		held[unit] = dma_pool_first_position(&pool, unit);
+	for (int step = 0; step < 10000; step++) {
+		uint64_t unit = random_below(1 + random_below(DEPTH));
+
+		held[unit] = dma_pool_advance(&pool, 0, held[unit]);
+		for (uint64_t other = 0; other < DEPTH; other++)
+			assert_true(other == unit || held[other] != held[unit]);
+	}
+	dma_pool_destroy(&pool);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(strict_exposes_nothing_and_batches_save_calls),
+		cmocka_unit_test(lazy_stays_within_its_bound_and_spares_live_mappings),
+		cmocka_unit_test(a_walk_visits_each_slot_once_a_round_and_never_shares_one),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
