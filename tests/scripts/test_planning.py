@@ -49,9 +49,9 @@ def test_full_scale_has_the_published_parameters_and_quick_lists_its_own():
     assert point.options.items() >= (published | {"iodepth": "64"}).items()
     assert plan("5.4").experiments["5.4"].differences == [
         "leaves out iodepth = 2, 8, 32",
+        "repeats is 3, not 5",
         "dma_pool_size is 8m, not 1g",
         "runtime is 250ms, not 60s",
-        "repeats is 3, not 5",
     ]
 
 

@@ -150,12 +150,12 @@ def test_the_iotlb_is_found_through_drift_by_its_references():
         for number in range(point.rounds):
             drift = 1 + (index * 5 + number * 3) % 7 / 3
             missing = point.series == "static-4k" and point.x > 512
-            for role, value in ((raw.REFERENCE, 20_000), (raw.TIMED, 20_000 + 1600 * missing)):
+            for role, value in ((raw.REFERENCE, 20_000), (raw.TIMED, 20_000 + 6400 * missing)):
                 run.samples.append(
                     raw.Sample(point.key, number, role, {"median_ns": value * drift})
                 )
     (sentence,) = findings.headlines(run)
-    assert "none shows no step from 32 to 4096" in sentence
+    assert "none shows no step from 64 to 4096" in sentence
     assert (
         "static-4k fits 512 translations in the IOTLB and misses from 1024, at 200 ns" in sentence
     )

@@ -72,9 +72,13 @@ def _errors(estimates: Sequence[Estimate]) -> list[list[float]]:
     ]
 
 
-def _limit_from_zero(estimates: Sequence[Estimate], room: float) -> tuple[float, float]:
+def _limit_from_zero(
+    estimates: Sequence[Estimate], metric: Metric, room: float
+) -> tuple[float, float]:
     """An interval from two rounds can be huge, and must not flatten the data."""
-    most = max((each.value for each in estimates), default=0) or 1
+    most = max((each.value for each in estimates), default=0)
+    # The few events of a job's start must not fill an axis of counts.
+    most = max(most, 1) if metric.unit == "per I/O" or not most else most
     highest = max((each.high or each.value for each in estimates), default=0)
     return 0, room * min(max(highest, most), 1.6 * most)
 
@@ -105,7 +109,7 @@ def bars(axes: Axes, traces: Sequence[Trace], metric: Metric) -> None:
         _note(axes, position, intervals.figure(estimate.value) + star)
         drawn.append(estimate)
     _rows(axes, traces)
-    axes.set_xlim(_limit_from_zero(drawn, 1.2))
+    axes.set_xlim(_limit_from_zero(drawn, metric, 1.2))
     axes.set_xlabel(metric.label)
 
 
@@ -133,7 +137,7 @@ def _curves(axes: Axes, traces: Sequence[Trace], metric: Metric) -> list[Estimat
     sweep = traces[0].experiment.sweep or ""
     ticks = sorted({x for trace in traces for x in trace.experiment.values})
     axes.set_xscale("log", base=2)
-    axes.set_xticks(ticks, list(map(str, ticks)))
+    axes.set_xticks(ticks, [f"{x // 1024}Ki" if x % 1024 == 0 else str(x) for x in ticks])
     axes.set_xlim(ticks[0] / 1.2, ticks[-1] * 1.2)
     axes.minorticks_off()
     unit = _X_UNITS.get(sweep, "fio's unit")
@@ -161,7 +165,7 @@ def lines(axes: Axes, traces: Sequence[Trace], metric: Metric) -> None:
                 drawn.append(Estimate(ceiling[0]))
             else:
                 axes.plot([], [], " ", label="no PCIe ceiling: the drive reports no link")
-    axes.set_ylim(_limit_from_zero(drawn, 1.05))
+    axes.set_ylim(_limit_from_zero(drawn, metric, 1.05))
 
 
 def steps(axes: Axes, traces: Sequence[Trace], metric: Metric) -> None:
@@ -229,7 +233,7 @@ def stages(axes: Axes, traces: Sequence[Trace], metric: Metric) -> None:
         _note(axes, position, intervals.figure(total.value))
         drawn.append(total)
     _rows(axes, traces)
-    axes.set_xlim(_limit_from_zero(drawn, 1.2))
+    axes.set_xlim(_limit_from_zero(drawn, metric, 1.2))
     axes.set_xlabel(METRICS["mean"].label)
 
 

@@ -138,7 +138,7 @@ class Catalogue:
         self, declaration: Declaration, scale: str, repeats: int | None = None
     ) -> tuple[Experiment, list[Point]]:
         experiment, points = self._at(replace(declaration, scale=scale), repeats)
-        experiment.differences = list(_differences(self._at(declaration), (experiment, points)))
+        experiment.differences[:0] = _differences(self._at(declaration), (experiment, points))
         return experiment, points
 
     def _chosen_series(self, declared: Declaration) -> dict[str, Series]:
@@ -191,10 +191,7 @@ class Catalogue:
             if not {"runtime", "number_ios"} & set(job):
                 raise declared.error(f"the job [{panel}] needs runtime= or number_ios=")
             shortened = jobfile.capped(job, limits)
-            for key in ("numjobs", "iodepth", "bs"):
-                # A title names the workload, so it must not outlive a change to that.
-                if key != experiment.sweep and shortened.get(key) != job.get(key):
-                    experiment.panels[panel].title += f" (here {key}={shortened[key]})"
+            _note_changes(experiment, panel, job, shortened)
             for name, series in experiment.series.items():
                 options = shortened | series.options
                 if series.driver == binding.KERNEL:
@@ -202,6 +199,18 @@ class Catalogue:
                 point = Point(declared.id, panel, name, None, options, rounds, drives=drives)
                 points += [at(point, experiment, x) for x in experiment.values] or [point]
         return experiment, points
+
+
+def _note_changes(experiment: Experiment, panel: str, job: Options, shortened: Options) -> None:
+    for key, value in shortened.items():
+        change = f"{key} is {value}, not {job[key]}"
+        if value == job[key] or key in jobfile.swept({}, experiment.sweep or "", 1):
+            continue
+        if change not in experiment.differences:
+            experiment.differences.append(change)
+        if key in ("numjobs", "iodepth", "bs"):
+            # A title names the workload, so it must not outlive a change to that.
+            experiment.panels[panel].title += f" (here {key}={value})"
 
 
 def at(point: Point, experiment: Experiment, x: int) -> Point:
@@ -215,17 +224,12 @@ def _differences(
 ) -> Iterator[str]:
     (full, full_points), (ours, points) = published, scaled
     for name in ("panels", "series", "values"):
-        if left_out := [item for item in getattr(full, name) if item not in getattr(ours, name)]:
-            what = f"{full.sweep} =" if name == "values" else f"the {name}"
-            yield f"leaves out {what} {', '.join(map(str, left_out))}"
-    originals = {point.key: point.options for point in full_points}
-    yield from dict.fromkeys(
-        f"{key} is {value}, not {originals[point.key].get(key)}"
-        for point in points
-        if point.key in originals
-        for key, value in point.options.items()
-        if value != originals[point.key].get(key)
-    )
+        what = f"{full.sweep} =" if name == "values" else f"the {name}"
+        for verb, having, lacking in (("leaves out", full, ours), ("adds", ours, full)):
+            if items := [
+                item for item in getattr(having, name) if item not in getattr(lacking, name)
+            ]:
+                yield f"{verb} {what} {', '.join(map(str, items))}"
     if points[0].rounds != full_points[0].rounds:
         yield f"repeats is {points[0].rounds}, not {full_points[0].rounds}"
     if full.counters and not ours.counters:
