@@ -1,6 +1,9 @@
 /* fio's headers, and everything that differs between its releases. CMake probes for each. */
 #pragma once
 
+/* Without it verify.h calls undeclared functions, which GCC 14 rejects. */
+#define FIO_INTERNAL
+
 #include <config-host.h>
 #include <fio.h>
 #include <optgroup.h>
