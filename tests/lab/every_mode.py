@@ -1,5 +1,6 @@
 """A guest in which all five mapping modes, and the kernel's driver, reach the same medium."""
 
+import re
 from contextlib import contextmanager
 
 from lab.harness import DEVICE, SECOND_DEVICE, boot, shell
@@ -37,6 +38,18 @@ def boot_on(images):
 def bind_kernel(guest):
     # Behind a translating IOMMU the kernel refuses commands above 128 KiB.
     shell(guest, f"lab-bind nvme identity {KERNEL_DEVICE}")
+
+
+def kernel_namespaces(guest, count):
+    """Map namespace ids to character devices, which the kernel numbers as it finds them."""
+    listing = shell(
+        guest,
+        f"until [ -e /dev/ng0n{count} ] && [ $(ls /sys/block/nvme*/nsid | wc -l) = {count} ]\n"
+        "do sleep 0.1; done; grep . /sys/block/nvme*/nsid",
+    )
+    return {
+        int(nsid): f"/dev/ng{name}" for name, nsid in re.findall(r"nvme(\w+)/nsid:(\d+)", listing)
+    }
 
 
 def pattern(seed):
