@@ -54,10 +54,10 @@ int iommu_fail_unsafe_interrupts(struct vn_error *error, const char *module)
 
 bool iommu_is_paravirtual(const struct pci_facts *facts)
 {
-	char entry[32];
+	char parent[32];
 
-	return find_entry(entry, sizeof(entry), "virtio", PCI_DEVICES "/%s/iommu/device",
-			  facts->address.name);
+	read_link_name(parent, sizeof(parent), PCI_DEVICES "/%s/iommu/device", facts->address.name);
+	return !strncmp(parent, "virtio", strlen("virtio"));
 }
 
 /* A process that uses iommufd keeps the group busy through the device's own node. */
