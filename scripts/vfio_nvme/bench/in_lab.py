@@ -41,7 +41,7 @@ _CASES = (
             Ratio("bounce", "static", Target(0.75)),
         ),
     ),
-    Case("depth 32, 2 MiB pages", {**_DEEP}, (Ratio("static on 2 MiB", "none", Target(0.97)),)),
+    Case("depth 32, 2 MiB pages", _DEEP, (Ratio("static on 2 MiB", "none", Target(0.97)),)),
     Case(
         "batches of 32",
         _BATCHES,
@@ -129,8 +129,11 @@ def measure(rounds: int, seconds: float, spdk: Path | None, only: str) -> list[F
     timed = {name: {**options, **timing} for name, options in contestants.items()}
 
     with Guest(spec) as guest:
+        guest.pin()
+        # SPDK keeps a lock file in /var/tmp.
         bound = guest.run(
-            f"lab-bind uio_pci_generic '' {addresses[1]} && lab-bind nvme '' {addresses[2]}"
+            f"lab-bind uio_pci_generic '' {addresses[1]} && lab-bind nvme '' {addresses[2]} && "
+            "mount -t tmpfs tmpfs /var/tmp"
         )
         if bound.status:
             raise ToolError(f"cannot bind the lab's controllers: {bound.stderr}")

@@ -175,6 +175,14 @@ class Guest:
     def run(self, command: str | Sequence[str], timeout: float = 120) -> Result:
         return self.finish(self.start(command), timeout)
 
+    def pin(self) -> None:
+        """For timing: keep the polling guest and the device emulation off each other's core."""
+        device_core, *guest_cores = sorted(os.sched_getaffinity(0))
+        if len(guest_cores) >= self.spec.cpus:
+            os.sched_setaffinity(self.qemu.pid, {device_core})
+            for cpu in self.monitor.execute("query-cpus-fast"):
+                os.sched_setaffinity(cpu["thread-id"], guest_cores)
+
     def stall(self, throttle: str, *, stalled: bool = True) -> None:
         """Hold, or release, the commands of the namespaces in a throttle group."""
         limits = {"bps-total": int(stalled)}
