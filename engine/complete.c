@@ -101,14 +101,18 @@ void complete_poll(struct lane *lane, unsigned int most)
 	poll_lane(lane->job, lane, most);
 }
 
-int complete_getevents(struct thread_data *td, unsigned int least, unsigned int most,
-		       const struct timespec *timeout)
+static inline int report(struct job *job, unsigned int count)
 {
-	struct job *job = td->io_ops_data;
+	job->reported = job->unseen;
+	job->unseen += count;
+	return (int)count;
+}
+
+static __attribute__((noinline)) int wait_on_all_lanes(struct job *job, unsigned int least,
+						       unsigned int most)
+{
 	unsigned int count = job->ready_end - job->unseen;
 
-	/* fio gives a timeout only with least == 0, and then it is zero. */
-	(void)timeout;
 	while (count < most) {
 		struct lane *lane = job->next_lane;
 		/* Taking the lanes in turn keeps a busy one from starving the others. */
@@ -122,10 +126,46 @@ int complete_getevents(struct thread_data *td, unsigned int least, unsigned int 
 		if ((count >= least && (count || last)) || !in_flight)
 			break;
 	}
-	count = count < most ? count : most;
-	job->reported = job->unseen;
-	job->unseen += count;
-	return (int)count;
+	return report(job, count < most ? count : most);
+}
+
+/*
+ * A job with one direct lane gets a loop of its own for successful direct commands. It leaves
+ * anything else in the ring, and the watchdog's turn, to wait_on_all_lanes.
+ */
+int complete_getevents(struct thread_data *td, unsigned int least, unsigned int most,
+		       const struct timespec *timeout)
+{
+	struct job *job = td->io_ops_data;
+	struct nvme_queue *queue = job->only_queue;
+	unsigned int count = 0;
+	uint32_t tail;
+
+	/* fio gives a timeout only with least == 0, and then it is zero. */
+	(void)timeout;
+	if (!queue || job->ready_end != job->unseen)
+		return wait_on_all_lanes(job, least, most);
+	while (USUALLY((job->polls + 1) % POLLS_PER_LOOK)) {
+		job->polls++;
+		if (!nvme_queue_peek(queue, &tail)) {
+			if (count && count >= least)
+				return report(job, count);
+			nvme_queue_announce(queue);
+			if (!least)
+				return 0;
+			continue;
+		}
+		struct request *request = nvme_queue_owner(queue, tail);
+
+		if (RARELY(!request || request->state != REQUEST_DIRECT ||
+			   nvme_completion_status(tail)))
+			break;
+		nvme_queue_advance(queue, tail);
+		job_hand_back(job, request);
+		if (++count == most)
+			return report(job, count);
+	}
+	return wait_on_all_lanes(job, least, most);
 }
 
 struct io_u *complete_event(struct thread_data *td, int index)

@@ -9,6 +9,8 @@ void job_stop(struct job *job, const struct vn_error *error)
 {
 	if (!job->failure.code)
 		job->failure = *error;
+	/* Its lane may be dead, which only the general path knows. */
+	job->only_queue = NULL;
 	message_fail_job(job->td, error);
 	/* continue_on_error must not carry the job past this. */
 	fio_mark_td_terminate(job->td);

@@ -73,6 +73,7 @@ struct job {
 	struct io_u **ready;
 	unsigned int ready_mask, reported, unseen, ready_end;
 	struct lane *lanes, *lanes_end, *next_lane;
+	struct nvme_queue *only_queue; /* of a job whose one lane has a direct path; else NULL */
 	unsigned int polls;
 	bool prepares, refills, has_staged;
 

@@ -52,7 +52,7 @@ static int check_unchanged(const struct lane *lane, struct vn_error *error)
 
 static void enable_direct_path(struct lane *lane)
 {
-	const struct job *job = lane->job;
+	struct job *job = lane->job;
 	const struct lane_plan *plan = &lane->plan;
 
 	lane->capacity = plan->format.blocks * plan->format.block_bytes;
@@ -65,6 +65,8 @@ static void enable_direct_path(struct lane *lane)
 	for (int kind = KIND_READ; kind <= KIND_WRITE; kind++)
 		if (plan->operations[kind].access)
 			lane->direct_bytes[kind] = job->plan.largest_transfer;
+	if (job->plan.lane_count == 1)
+		job->only_queue = lane->queue;
 }
 
 static int acquire(struct lane *lane, struct vn_error *error)

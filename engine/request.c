@@ -102,8 +102,12 @@ static void describe_buffers(struct request *request)
 static void report_failure(struct request *request)
 {
 	struct io_u *unit = request->unit;
+	uint64_t *issued = request->lane->job->td->ts.total_io_u;
 
 	request->lane->counters.errors++;
+	/* fio derives IOPS from what it issued. The end of a ramp may just have cleared that. */
+	if (ddir_rw(unit->ddir) && issued[unit->ddir])
+		issued[unit->ddir]--;
 	if (!unit->error)
 		request_fail(request, nvme_status_errno(request->status), NULL);
 	/* Up to 3.34, fio drops the error of a flush. */

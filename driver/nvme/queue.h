@@ -108,15 +108,19 @@ static inline bool nvme_queue_peek(const struct nvme_queue *queue, uint32_t *tai
 	return true;
 }
 
-/* Takes the completion just seen, and returns its command's owner: NULL if no command has its id.
- */
-static inline void *nvme_queue_consume(struct nvme_queue *queue, uint32_t tail)
+/* The owner of the command that a completion is for, or NULL if no command has its id. */
+static inline void *nvme_queue_owner(const struct nvme_queue *queue, uint32_t tail)
+{
+	const struct nvme_tracker *tracker = &queue->trackers[tail & queue->index_mask];
+
+	return USUALLY(tracker->id == (tail & 0xffff)) ? tracker->owner : NULL;
+}
+
+/* Takes the completion just seen, which has an owner. */
+static inline void nvme_queue_advance(struct nvme_queue *queue, uint32_t tail)
 {
 	struct nvme_tracker *tracker = &queue->trackers[tail & queue->index_mask];
-	void *owner = tracker->owner;
 
-	if (RARELY(tracker->id != (tail & 0xffff)))
-		return NULL;
 	tracker->id |= NVME_TRACKER_IDLE;
 	tracker->next_idle = queue->idle;
 	queue->idle = tracker;
@@ -131,6 +135,15 @@ static inline void *nvme_queue_consume(struct nvme_queue *queue, uint32_t tail)
 		queue->cq_doorbells++;
 		mmio_write(queue->cq_doorbell, queue->cq_head);
 	}
+}
+
+/* Both steps in one. A completion without an owner stays in the ring. */
+static inline void *nvme_queue_consume(struct nvme_queue *queue, uint32_t tail)
+{
+	void *owner = nvme_queue_owner(queue, tail);
+
+	if (USUALLY(owner))
+		nvme_queue_advance(queue, tail);
 	return owner;
 }
 

@@ -3,10 +3,11 @@ races, and memory errors. These builds have no code that could reach a real devi
 
 import json
 import subprocess
+from pathlib import Path
 
 import pytest
-from lab.harness import FioRun, job_file
 
+from lab.harness import FioRun, job_file
 from vfio_nvme.bench import callgrind
 from vfio_nvme.bench.native import build_for_tests
 from vfio_nvme.process import run
@@ -25,15 +26,29 @@ def engines():
 def fio(engines, tmp_path):
     def run_jobs(jobs, model="", flavour="asan", wrapper=(), **shared):
         ours = {"ioengine": "vfio-nvme", "filename": FAULTY, "stats_file": "stats"}
-        (tmp_path / "job.fio").write_text(job_file(jobs, {**ours, "verify_state_save": 0, **shared}))
+        (tmp_path / "job.fio").write_text(
+            job_file(jobs, {**ours, "verify_state_save": 0, **shared})
+        )
         (tmp_path / "stats").write_text("")
         variables = [f"LD_LIBRARY_PATH={engines / flavour}", f"VFIO_NVME_MODEL={model}"]
         if flavour != "plain":
             variables.append(f"LD_PRELOAD={run('cc', f'-print-file-name=lib{flavour}.so').strip()}")
         # fio frees little at exit, and races with itself on purpose.
-        variables += ["ASAN_OPTIONS=detect_leaks=0", "TSAN_OPTIONS=ignore_noninstrumented_modules=1"]
+        variables += [
+            "ASAN_OPTIONS=detect_leaks=0",
+            "TSAN_OPTIONS=ignore_noninstrumented_modules=1",
+        ]
         # The sanitizers' fixed addresses collide with a strongly randomised layout.
-        argv = ["setarch", "-R", *wrapper, "env", *variables, "fio", "--output-format=json", "job.fio"]
+        argv = [
+            "setarch",
+            "-R",
+            *wrapper,
+            "env",
+            *variables,
+            "fio",
+            "--output-format=json",
+            "job.fio",
+        ]
         done = subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True, timeout=300)
         for sign in ("Sanitizer", "runtime error", "model: "):
             assert sign not in done.stderr, done.stderr
@@ -90,7 +105,8 @@ def test_a_failed_controller_ends_its_jobs_and_no_others(fio, fault, cause):
     for mode in MODES:
         stats = result.stat(mode)
         assert cause in stats["failure"]
-        assert result.job(mode)["read"]["io_bytes"] == (stats["ios"] - stats["errors"]) * 4096
+        read = result.job(mode)["read"]
+        assert read["total_ios"] == read["io_bytes"] / 4096 == stats["ios"] - stats["errors"]
 
 
 @pytest.mark.parametrize(
@@ -186,3 +202,13 @@ def test_callgrind_counts_the_engine_and_its_libc_calls_only():
         *("fl=/s/tests/model/model_registers.c", "fn=mmio_write", "1 40"),
     ]
     assert callgrind.engine_instructions(profile) == 123
+
+
+def test_stats_keep_every_field_of_schema_1(fio):
+    released = json.loads(Path(__file__).with_name("stats-schema-1.json").read_text())
+    job = {"iommu_mode": "lazy", "lazy_timeout": 200, "dma_pool_size": "1m", "size": "64k"}
+    line = fio({"job": job}).stat("job")
+    assert {name: type(line[name]) for name in released} == {
+        name: type(value) for name, value in released.items()
+    }
+    assert (line["schema"], line["lazy_timeout_ns"], line["ios"]) == (1, 200_000, 16)

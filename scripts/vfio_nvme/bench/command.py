@@ -48,7 +48,9 @@ def _run(options: argparse.Namespace) -> int:
         parts["native"] = native.measure(options.rounds, options.runtime, options.only)
 
     if options.json:
-        print(json.dumps({part: list(map(asdict, found)) for part, found in parts.items()}, indent=2))
+        print(
+            json.dumps({part: list(map(asdict, found)) for part, found in parts.items()}, indent=2)
+        )
         return 0
     for part, figures in parts.items():
         rows = [
@@ -57,7 +59,11 @@ def _run(options: argparse.Namespace) -> int:
                 f"{figure.value:.3g}",
                 "" if figure.low is None else f"{figure.low:.3g} to {figure.high:.3g}",
                 figure.target.text() if figure.target else "",
-                "" if not figure.target else "met" if figure.target.met_by(figure.value) else "MISSED",
+                ""
+                if not figure.target
+                else "met"
+                if figure.target.met_by(figure.value)
+                else "MISSED",
             )
             for figure in figures
         ]

@@ -115,7 +115,9 @@ def _doorbell_effects(results: dict[tuple[str, str], list[raw.Row]]) -> list[Fig
             burst = [1 / row["sq_doorbells_per_io"] for row in rows]
             figures += [
                 median_of(f"depth 32: commands in each submission doorbell, {name}", burst),
-                median_of(f"depth 32: mean latency in µs, {name}", [r["mean_ns"] / 1e3 for r in rows]),
+                median_of(
+                    f"depth 32: mean latency in µs, {name}", [r["mean_ns"] / 1e3 for r in rows]
+                ),
             ]
     return figures
 

@@ -83,7 +83,11 @@ def _instruction_figures(host: _Host) -> list[Figure]:
         Figure("batches of 32: instructions for each I/O", batches, target=Target(200, False)),
         Figure("depth 1: instructions for each I/O", host.instructions(_READ)),
         *(
-            Figure(f"instructions for each I/O with a 10× larger {name}, as a ratio", ratio, target=_FLAT)
+            Figure(
+                f"instructions for each I/O with a 10× larger {name}, as a ratio",
+                ratio,
+                target=_FLAT,
+            )
             for name, ratio in growth.items()
         ),
     ]
