@@ -2,6 +2,7 @@
 
 import subprocess
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -9,6 +10,7 @@ from synthetic import plan, tool
 from vfio_nvme import paths
 from vfio_nvme.errors import ToolError, UsageError
 from vfio_nvme.experiments import batch, budget, jobfile, schedule
+from vfio_nvme.experiments import plan as planning
 from vfio_nvme.experiments.declarations import SCALES, Catalogue
 
 GIB = 1 << 30
@@ -164,6 +166,24 @@ def test_a_point_that_fits_is_untouched_until_huge_pages_run_short():
     budget.fit_memory(plan("5.1"), point, MACHINE, {("2m", 0): 300})
     assert jobfile.pool_bytes(point.options) == GIB // 2
     assert "300 could be had" in point.limits["reduced"]
+
+
+def test_points_beyond_the_drives_queues_or_iova_space_are_skipped_with_the_engines_words():
+    def try_out(trials, _series):
+        (options,) = (trial.options for trial in trials)
+        if jobfile.threads(options) > 16:
+            return "too few queues"
+        too_far = options["dma_page_size"] == "1g" and int(options["dma_aliases"]) > 256
+        return "too little IOVA space" if too_far else None
+
+    manifest = plan("5.6", "iotlb", scale="full")
+    planning._try_limits(SimpleNamespace(manifest=manifest, try_out=try_out), manifest.points)
+    skipped = [point for point in manifest.points if not point.runnable]
+    assert {(point.x, point.limits["skipped"]) for point in skipped} == {
+        *((threads, "too few queues") for threads in (32, 64)),
+        *((aliases, "too little IOVA space") for aliases in (512, 1024, 2048, 4096)),
+    }
+    assert {point.series for point in skipped if point.experiment == "iotlb"} == {"static-1g"}
 
 
 def test_a_time_budget_takes_as_many_rounds_as_fit():

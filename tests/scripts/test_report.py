@@ -78,6 +78,20 @@ def test_the_recorded_runs_findings_follow_from_its_raw_files():
     assert [sentence for sentence in sentences if sentence not in page] == []
 
 
+def test_a_run_with_failures_and_nothing_measured_still_has_its_report(capsys, tmp_path):
+    planned = plan("5.1", "iotlb", "breakdown", scale="smoke")
+    planned.save(tmp_path)
+    job = {"point": "5.1/read/lazy", "round": 0, "role": "timed"}
+    record = {"seed": planned.seed, "failure": "it broke", "jobs": {"job0": job}}
+    (tmp_path / "raw/host-00001").mkdir(parents=True)
+    (tmp_path / "raw/host-00001/batch.json").write_text(json.dumps(record))
+    assert tool(capsys, "report", tmp_path)[0] == 0
+    statuses = [row["status"] for row in rows_of(tmp_path)]
+    assert sorted(statuses) == ["failed"] + ["incomplete"] * (len(planned.points) - 1)
+    assert "it broke" in Page(tmp_path / "report.html").text
+    assert "lazy (failed)" in (tmp_path / "figures/5.1.svg").read_text()
+
+
 def test_warnings_in_front_of_fios_json_change_nothing(sample):
     before = load(sample).samples
     file = next(sample.glob("raw/*/fio.json"))

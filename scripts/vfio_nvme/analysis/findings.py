@@ -10,7 +10,7 @@ from ..experiments.manifest import Point
 from ..tables import Table
 from . import intervals, iotlb
 from .metrics import METRICS, Metric
-from .raw import Run
+from .raw import COUNTED, TIMED, Run
 
 _SWEEP_NAMES = {
     "iodepth": "queue depth",
@@ -27,8 +27,10 @@ def sweep_name(sweep: str | None) -> str:
 def shortfalls(run: Run, point: Point) -> dict[str, str]:
     """Everything that keeps a point from being what was asked for, with the reasons."""
     found, samples = dict(point.limits), run.rounds(point).values()
-    if point.key in run.failures:
-        found["failed"] = run.failures[point.key]
+    if failure := run.failures.get((point.key, COUNTED)):
+        found["uncounted"] = failure
+    if failure := run.failures.get((point.key, TIMED)):
+        found["failed"] = failure
     elif point.runnable and len(samples) < point.rounds:
         found["incomplete"] = f"{len(samples)} of {point.rounds} rounds are measured"
     if any(sample.row.get("throttled") for sample in samples):

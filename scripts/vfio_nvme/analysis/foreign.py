@@ -24,7 +24,7 @@ def load(path: Path) -> raw.Run:
         point = Point(_NAME, job, host, None, {}, rounds=1)
         manifest.points.append(point)
         if row["error"]:
-            run.failures[point.key] = f"fio reported error {row['error']}"
+            run.failures[point.key, raw.TIMED] = f"fio reported error {row['error']}"
         else:
             run.samples.append(raw.Sample(point.key, 0, raw.TIMED, row))
     return run

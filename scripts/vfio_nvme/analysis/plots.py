@@ -25,10 +25,10 @@ _RUN_LINES = ("-", "--", ":", "-.")
 _RUN_HATCHES = ("", "///", "...", "xx")
 _STAGE_COLOURS = {
     "map": "#EE7733",
-    "copy": "#EE3377",
+    "copy": "#009988",
     "submit": "#33BBEE",
     "device": "#DDDDDD",
-    "unmap": "#CC3311",
+    "unmap": "#332288",
 }
 _X_UNITS = {"iodepth": "commands", "numjobs": "count", "pages": "count", "translations": "count"}
 _CURVE_POINTS = 300
@@ -229,7 +229,8 @@ def stages(axes: Axes, traces: Sequence[Trace], metric: Metric) -> None:
             width = total.value * fmean(each[stage] / sum(each.values()) for each in times)
             axes.barh(position, width, 0.7, left, color=colour, edgecolor="white", label=stage)
             left += width
-        axes.errorbar(total.value, position, xerr=_errors([total]), color="black", capsize=3)
+        if total.low:
+            axes.errorbar(total.value, position, xerr=_errors([total]), color="black", capsize=3)
         _note(axes, position, intervals.figure(total.value))
         drawn.append(total)
     _rows(axes, traces)

@@ -68,8 +68,8 @@ class Run:
     name: str
     manifest: Manifest
     samples: list[Sample] = field(default_factory=list)
-    # Why a point failed, for those with a round that has not succeeded since.
-    failures: dict[str, str] = field(default_factory=dict)
+    # By point and role: why a job failed that has not succeeded since.
+    failures: dict[tuple[str, str], str] = field(default_factory=dict)
 
     @cached_property
     def _index(self) -> dict[tuple[str, str], dict[int, Sample]]:
@@ -260,5 +260,5 @@ def load(directory: Path, manifest: Manifest, platform: str | None = None) -> Ru
     for record in records.values():
         for job in record["jobs"].values():
             if (job["point"], job["round"]) not in measured:
-                run.failures[job["point"]] = str(record["failure"])
+                run.failures[job["point"], job["role"]] = str(record["failure"])
     return run

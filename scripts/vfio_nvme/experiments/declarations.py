@@ -12,10 +12,9 @@ from ..errors import UsageError
 from ..machine import binding
 from . import jobfile
 from .jobfile import Options
-from .manifest import Experiment, Panel, Point, Series
+from .manifest import ID, PLOTS, Experiment, Panel, Point, Series
 
 SCALES = ("smoke", "quick", "full")
-PLOTS = ("bars", "lines", "distribution", "iotlb", "stages")
 _SWITCHES = ("headline", "exact_latency", "counters", "pcie_ceiling")
 _KEYS = {
     *("id", "also", "title", "job", "default", "in_all", "note", "panels", "series", "baseline"),
@@ -78,7 +77,7 @@ class Declaration:
 
     @property
     def id(self) -> str:
-        if not re.fullmatch(r"\w[\w.-]*", self.get("id")):
+        if not ID.fullmatch(self.get("id")):
             raise self.error("`id` becomes a file name: use letters, digits, dots and dashes")
         return self.get("id")
 

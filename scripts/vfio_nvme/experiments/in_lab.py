@@ -10,7 +10,7 @@ from typing import Any
 from .. import paths
 from ..errors import ToolError, UsageError
 from ..lab.command import relay, with_engine
-from ..lab.spec import Controller, GuestSpec, Namespace
+from ..lab.spec import IOMMUS, Controller, GuestSpec, Namespace
 from ..lab.vm import Guest
 from ..process import say
 from . import jobfile
@@ -32,6 +32,8 @@ def assign_platforms(
     for point in points:
         wish = options.iommu or declared.get("lab_iommu", "intel")
         iommu = manifest.series_of(point).iommu or wish
+        if iommu not in IOMMUS:
+            raise declared.error(f"the lab has the IOMMUs {', '.join(IOMMUS)}, and no {iommu!r}")
         point.platform = iommu + ("-built" if kernel == "built" else "")
         guest: dict[str, Any] = {
             "iommu": iommu,

@@ -1,11 +1,13 @@
 """A run's plan and its machines: manifest.json, format 1."""
 
 import json
+import re
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from .. import files
+from ..analysis.metrics import METRICS
 from ..errors import UsageError
 from . import jobfile
 from .jobfile import Options
@@ -14,6 +16,9 @@ FORMAT = 1
 FILE = "manifest.json"
 # The platform of a run outside the lab.
 HOST = "host"
+# An experiment's ID becomes a file name.
+ID = re.compile(r"\w[\w.-]*")
+PLOTS = ("bars", "lines", "distribution", "iotlb", "stages")
 
 
 @dataclass
@@ -143,6 +148,10 @@ def load(directory: Path) -> Manifest:
         manifest = Manifest(**fields)
         for point in manifest.points:
             manifest.series_of(point)
+        for name, experiment in manifest.experiments.items():
+            drawable = all(panel.metric in METRICS for panel in experiment.panels.values())
+            if not (ID.fullmatch(name) and experiment.plot in PLOTS and drawable):
+                raise ValueError(f"no such experiment as {name!r} can be drawn")
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise UsageError(f"{path} is truncated, or is not a run's manifest: {error}.") from None
     return manifest

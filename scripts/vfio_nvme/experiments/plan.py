@@ -41,11 +41,11 @@ def reserve(journal: Journal, points: Sequence[Point], have: Resources) -> dict[
     return {pool: memory.reserve(journal, *pool, wanted[pool]) for pool in order}
 
 
-def _trial(manifest: Manifest, point: Point, threads: int = 1) -> Point:
-    """A few reads in the point's mode."""
-    kept = {k: v for k, v in point.options.items() if k in ("ioengine", "direct", "iommu_backend")}
-    options = kept | _TRIAL | manifest.series_of(point).options | {"numjobs": str(threads)}
-    return replace(point, options=options, drives=1)
+def _trial(manifest: Manifest, point: Point, *also: str) -> Point:
+    """A few reads in the point's mode, and with those of its options that `also` names."""
+    names = ("ioengine", "direct", "iommu_backend", *also)
+    kept = {name: point.options[name] for name in names if name in point.options}
+    return replace(point, options=_TRIAL | kept | manifest.series_of(point).options, drives=1)
 
 
 def _try_modes(bench: Bench, points: Sequence[Point]) -> None:
@@ -66,18 +66,27 @@ def _try_modes(bench: Bench, points: Sequence[Point]) -> None:
                     point.limit("skipped", failure)
 
 
-def _try_queues(bench: Bench, points: Sequence[Point]) -> None:
-    """Only the engine can tell how many queues the controller grants."""
-    needy = [
-        point for point in points if point.uses_engine and "jobs_per_queue" not in point.options
-    ]
-    for threads in sorted({jobfile.threads(point.options) for point in needy} - {1}, reverse=True):
-        users = [point for point in needy if jobfile.threads(point.options) == threads]
-        trial = _trial(bench.manifest, users[0], threads)
+def _try_largest(bench: Bench, points: Sequence[Point], option: str) -> None:
+    """From the largest value of an option down, until one works."""
+    users: dict[int, list[Point]] = {}
+    for point in points:
+        if point.runnable and (value := jobfile.byte_count(point.options.get(option, "0"))) > 1:
+            users.setdefault(value, []).append(point)
+    for value in sorted(users, reverse=True):
+        trial = _trial(bench.manifest, users[value][0], option)
         if not (failure := bench.try_out([trial], bench.manifest.series_of(trial))):
             return
-        for point in users:
+        for point in users[value]:
             point.limit("skipped", failure)
+
+
+def _try_limits(bench: Bench, points: Sequence[Point]) -> None:
+    """Only the engine can tell how many queues and how much IOVA space there are."""
+    _try_largest(bench, [p for p in points if "jobs_per_queue" not in p.options], "numjobs")
+    for page in memory.PAGE_BYTES:
+        _try_largest(
+            bench, [p for p in points if jobfile.page_size(p.options) == page], "dma_aliases"
+        )
 
 
 def filled_drives(points: Sequence[Point]) -> int:
@@ -98,7 +107,7 @@ def make(bench: Bench, journal: Journal, have: Resources, time_budget: float | N
     if engine_points and not any(point.runnable for point in engine_points):
         reason = engine_points[-1].limits["skipped"]
         raise ToolError(f"the engine works in no mode here; see `doctor`. It said: {reason}")
-    _try_queues(bench, [point for point in points if point.runnable])
+    _try_limits(bench, engine_points)
     source = counters.find(have.iommu)
     machine["counters"] = f"none: {source}" if isinstance(source, str) else source.name
     machine["filled"] = have.may_write and filled_drives(points) > 0
@@ -154,7 +163,7 @@ def summary(manifest: Manifest, platform: str) -> str:
         f"Plan for {platform}{' (emulated)' * bool(manifest.emulated)}, scale {manifest.scale}: "
         f"{len(runnable)} of {len(points)} points, "
         f"up to {max((point.rounds for point in runnable), default=0)} rounds",
-        f"  time        about {plan['seconds'] / 3600:.2f} hours",
+        f"  time        about {plan['seconds'] / 3600:.3g} hours",
         f"  huge pages  {pages or 'none'}",
         f"  memlock     {lock}",
         f"  cores       up to {plan['most_threads']} threads on {machine['cpus']} CPU(s)",

@@ -192,8 +192,8 @@ def _conclude(directory: Path, options: argparse.Namespace) -> int:
         from ..analysis import report
 
         report.write_and_print([results], directory, as_json=options.json)
-    if results.failures:
-        say(f"{len(results.failures)} point(s) failed. The same command with --out retries them.")
+    if failed := {point for point, _ in results.failures}:
+        say(f"{len(failed)} point(s) failed. Resuming with `--out {directory}` retries them.")
     return int(bool(results.failures))
 
 
