@@ -115,6 +115,9 @@ static int check_features(const struct thread_data *td, const struct job_plan *p
 		{ ns->zone_blocks && plan->does[KIND_WRITE] && td_random(td) &&
 			  td->o.zone_mode != ZONE_MODE_ZBD,
 		  "is zoned, and cannot be written at random. Set zonemode=zbd." },
+		{ td->o.zone_mode == ZONE_MODE_ZBD && lane->format.block_bytes % 512,
+		  "has extended blocks that are no multiple of 512 bytes, which zonemode=zbd "
+		  "cannot handle. Choose a format with separate metadata." },
 	};
 
 	for (size_t i = 0; i < COUNT_OF(rules); i++)

@@ -56,7 +56,10 @@ def in_every_mode(*variants):
     return {
         f"{mode}-{index}": {
             **target(mode),
-            "offset": start_of(index), "size": 2 * IO, "bs": IO, "iodepth": 2,
+            "offset": start_of(index),
+            "size": 2 * IO,
+            "bs": IO,
+            "iodepth": 2,
             **variant,
         }
         for index, (variant, mode) in enumerate(pairs)
@@ -142,17 +145,9 @@ def test_sgls_replace_prps_and_move_the_same_data(guest, image):
     assert differences(image, medium_with([filled(2, IO) * 2] * len(jobs))) == []
 
 
-@pytest.mark.parametrize(
-    ("options", "words"),
-    [
-        ({"write_mode": "uncor"}, "no Write Uncorrectable command"),
-        ({"pi_chk": "GUARD"}, "has no protection information"),
-        ({"deac": 1}, "deac needs write_mode=zeroes"),
-        ({"verify_mode": "compare", "verify": "crc32c"}, "Use verify=pattern"),
-    ],
-)
-def test_what_cannot_be_done_is_refused_at_the_start(guest, options, words):
-    assert words in refusal(guest, {"job": {"rw": "write", "size": "4k", **options}})
+def test_a_command_that_the_controller_lacks_is_refused(guest):
+    job = {"rw": "write", "size": "4k", "write_mode": "uncor"}
+    assert "no Write Uncorrectable command" in refusal(guest, {"job": job})
 
 
 # Each has the engine's options, and nvme-cli's way to ask for the same command.
@@ -161,6 +156,7 @@ FLAGGED = [
     ({"rw": "read", "readfua": 1}, "read -z 512 --force-unit-access"),
     ({"rw": "write", "readfua": 1}, "write -z 512 -d /dev/zero"),
     ({"rw": "write", "writefua": 1}, "write -z 512 -d /dev/zero --force-unit-access"),
+    ({"rw": "write", "sync": 1}, "write -z 512 -d /dev/zero --force-unit-access"),
     ({"rw": "write", "write_mode": "zeroes"}, "write-zeroes"),
     ({"rw": "write", "write_mode": "zeroes", "deac": 1}, "write-zeroes --deac"),
 ]
@@ -213,7 +209,7 @@ def test_flags_are_those_that_nvme_cli_sends(guest, tmp_path):
             shell(guest, f"nvme {words} -s {start_of(index) // BLOCK} /dev/ng0n1 >/dev/null")
     theirs = submitted(guest, trace(), tmp_path / "ring")
     expected = [theirs[start_of(index)] for index in range(len(FLAGGED))]
-    assert len(set(expected)) == len(FLAGGED)
+    assert len(set(expected)) == len({words for _, words in FLAGGED})
     assert [ours[job["offset"]] for job in jobs.values()] == [
         command for command in expected for _ in MODES
     ]

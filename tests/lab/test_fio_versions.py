@@ -47,7 +47,10 @@ def in_every_mode(name, nsid, first_region, **options):
     return {
         f"{name}-{mode}": {
             **target(mode, nsid),
-            "offset": (first_region + index) * REGION, "size": REGION, "iodepth": 4, **options,
+            "offset": (first_region + index) * REGION,
+            "size": REGION,
+            "iodepth": 4,
+            **options,
         }
         for index, mode in enumerate(MODES)
     }
@@ -85,6 +88,14 @@ def test_data_is_verified_in_every_mode(guest, newest):
     assert counts == {"pci_nvme_compare": len(MODES) * ios, "pci_nvme_read": 2 * len(MODES) * ios}
     assert result.stat("pool-strict")["unmaps"] == 2 * ios
     assert result.stat("pool-none")["flushes"] > 0
+
+
+def test_a_zone_with_no_room_for_another_write_is_finished(guest, newest):
+    job = {**target("strict", ZONED_ID), "rw": "write", "zonemode": "zbd", "offset": "32z"}
+    job |= {"bs": 3 * ZONE // 8, "size": "4z", "io_size": 9 * ZONE // 8}
+    with guest.tracer.counting("pci_nvme_finish_zone") as counts:
+        fio(guest, {"job": job}, newest.prefix)
+    assert counts == {"pci_nvme_finish_zone": 1}
 
 
 def test_a_failed_command_is_named(guest, newest):

@@ -169,6 +169,25 @@ def test_metadata_goes_with_its_blocks(guest, images):
     assert stored(images, SEPARATE) == [written(SEPARATE)[0], bytes(ALL_BLOCKS * 8)]
 
 
+def test_metadata_with_other_policies_and_commands(guest):
+    verified = {"rw": "write", "verify": "pattern", "verify_pattern": pattern_option(1)}
+    compared = verified | {"verify_mode": "compare"}
+    narrow, wide = PROTECTED[0], PROTECTED[3]
+    jobs = {
+        "reuse": job(narrow, "lazy", lazy_reuse=1, dma_pool_size="1m", **verified),
+        "batch": job(narrow, "strict", map_batch=1, iodepth_batch_submit=2, **verified),
+        "aliases": job(narrow, "static", dma_aliases=20, iodepth=1, **verified),
+        "compare": job(narrow, "bounce", **compared),
+        "compare-wide": job(wide, "strict", **compared),
+        "compare-extended": job(EXTENDED, "lazy", **compared),
+        "zeroes": job(wide, "static", write_mode="zeroes", **verified | {"verify_pattern": "0x00"}),
+    }
+    run = fio(guest, jobs)
+    assert {name: run.job(name)["read"]["io_bytes"] for name in jobs} == {
+        name: options["size"] for name, options in jobs.items()
+    }
+
+
 @pytest.mark.parametrize(("pi_act", "sgl"), [(0, 0), (1, 1)])
 def test_what_the_engine_writes_passes_the_kernels_checked_read(guest, images, pi_act, sgl):
     options = {"rw": "write", "buffer_pattern": pattern_option(1), "enable_sgl": sgl}
@@ -199,7 +218,7 @@ def test_the_kernels_blocks_pass_and_a_corrupted_guard_is_caught(guest, images):
     for form in PROTECTED:
         jobs[f"{form.nsid}-stripped"] = job(form, "strict", pi_act=1, rw="read", iodepth=1)
     passing = {
-        "unchecked": job(PROTECTED[0], "static", rw="read", pi_chk="APPTAG,REFTAG"),
+        "unchecked": job(PROTECTED[0], "static", rw="read", pi_chk="APPTAG|REFTAG"),
         "masked": job(
             PROTECTED[0], "static", rw="read", pi_chk="APPTAG", apptag=TAG ^ 1, apptag_mask=0xFFFE
         ),
@@ -222,6 +241,7 @@ def test_the_kernels_blocks_pass_and_a_corrupted_guard_is_caught(guest, images):
         (job(SEPARATE, "static", md_per_io_size=None), "Set md_per_io_size=40."),
         (job(EXTENDED, "static", bs=4096), "4160 bytes with their metadata"),
         (job(PROTECTED[2], "static", pi_chk="REFTAG"), "no reference tag"),
+        (job(EXTENDED, "static", zonemode="zbd", zonesize=4160 * 64), "no multiple of 512"),
     ],
 )
 def test_a_job_that_does_not_fit_the_format_is_refused(guest, options, words):
