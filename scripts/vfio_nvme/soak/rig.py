@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import time
 from pathlib import Path
 from typing import Any
@@ -19,11 +20,14 @@ _IMAGE_BYTES = (MOST_JOBS + 1) * JOB_SPACING
 _BYSTANDER = "bystander"
 _HANG_SECONDS = 300
 _HUGE_PAGES = (192, 2)  # of 2 MiB and of 1 GiB
+PINNED_PAGES = (
+    "echo 1 >/proc/sys/vm/stat_refresh; "
+    "awk '/pin_acquired/ {n += $2} /pin_released/ {n -= $2} END {print n}' /proc/vmstat"
+)
 # io_uring lets go of a killed process's pages a little later.
-_LEFTOVERS = """
+_LEFTOVERS = f"""
 for try in $(seq 50); do
-    echo 1 >/proc/sys/vm/stat_refresh
-    pins=$(awk '/pin_acquired/ {n += $2} /pin_released/ {n -= $2} END {print n}' /proc/vmstat)
+    pins=$({PINNED_PAGES})
     [ "$pins" != 0 ] || break
     sleep 0.2
 done
@@ -97,6 +101,13 @@ def _reported_jobs(result: Result) -> dict[str, Any]:
     return {job["jobname"]: job for job in report["jobs"]}
 
 
+def _complaints(result: Result) -> str:
+    """What fio said besides its results, with one line for all the I/Os that failed alike."""
+    said = result.stderr + result.stdout.partition("\n{")[0]
+    lines = [re.sub(r" offset=\d+", "", line) for line in said.splitlines()]
+    return tail("\n".join(dict.fromkeys(lines)))
+
+
 def _require_complete(name: str, job: Job, report: Any) -> None:
     done = report["error"], report["write"]["io_bytes"], report["read"]["io_bytes"]
     size = len(job.extent)
@@ -157,7 +168,7 @@ class Rig:
             _require(plan.fault != "none" or written == whole, f"{written} of {whole} bytes landed")
             return written + image.written_bytes(second.read_bytes(), [plan.bystander.extent])
         except (ToolError, ValueError) as problem:
-            raise ToolError(f"{problem}\n{tail(result.stderr)}".rstrip()) from None
+            raise ToolError(f"{problem}\n{_complaints(result)}".rstrip()) from None
 
     def _bind(self, driver: str) -> None:
         if driver != self._driver:
@@ -165,11 +176,13 @@ class Rig:
         self._driver = driver
 
     def _run_fio(self, plan: Round, target: Path) -> Result:
-        fio = self._guest.start(self.command(plan))
+        fio = self._guest.start(f"echo started; exec {shlex.join(self.command(plan))}")
         if plan.fault in FAULTS:
             # Half of the kills come at any moment of the start, and the rest during I/O.
             if plan.fault == "sigkill" and plan.number % 2:
-                time.sleep(6 * plan.delay_seconds)
+                output = self._guest.output_files(fio)[0]
+                wait_until(self._guest, fio, lambda: output.stat().st_size > 0)
+                time.sleep(4 * plan.delay_seconds)
             else:
                 self._wait_for_writes(plan, target, fio)
                 time.sleep(plan.delay_seconds)
