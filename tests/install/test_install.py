@@ -1,0 +1,90 @@
+"""Both ways of installing, into directories of the test's own. clean-system does it for real."""
+
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from vfio_nvme import paths
+from vfio_nvme.process import run
+
+PLAIN_ENVIRONMENT = {
+    name: value
+    for name, value in os.environ.items()
+    if name not in ("LD_LIBRARY_PATH", "VFIO_NVME_ENGINE_DIR", "PYTHONPATH")
+}
+
+
+@pytest.fixture(scope="module")
+def top(tmp_path_factory):
+    """Holds a prefix and a package, made from a clone that is then removed."""
+    top = tmp_path_factory.mktemp("install")
+    clone, build = top / "clone", top / "clone/build"
+    # The checkout's owner and whoever runs the tests may differ.
+    (top / "gitconfig").write_text("[safe]\ndirectory = *\n")
+    trusting = {**os.environ, "GIT_CONFIG_GLOBAL": str(top / "gitconfig")}
+    run("git", "clone", "--depth=1", paths.ROOT.as_uri(), clone, env=trusting)
+    run("cmake", "-S", clone, "-B", build, "-DCMAKE_BUILD_TYPE=None")
+    run("cmake", "--build", build, "--parallel", str(len(os.sched_getaffinity(0))))
+    run("cmake", "--install", build, "--prefix", top / "prefix")
+    run("cpack", "-G", "DEB", "-B", top / "packages", cwd=build)
+    shutil.rmtree(clone)
+    return top
+
+
+def files_under(prefix):
+    return {path.relative_to(prefix) for path in prefix.rglob("*")}
+
+
+def test_the_package_has_the_same_files_and_needs_this_fio(top):
+    (package,) = (top / "packages").glob("*.deb")
+    run("dpkg-deb", "--extract", package, top / "unpacked")
+    assert files_under(top / "unpacked/usr") == files_under(top / "prefix")
+    # The dynamic loader looks here with no variable and no cache.
+    environment = {**PLAIN_ENVIRONMENT, "LD_LIBRARY_PATH": str(top / "unpacked/usr/lib")}
+    assert "iommu_mode" in run("fio", "--enghelp=vfio-nvme", env=environment)
+
+    major, minor = map(int, re.findall(r"\d+", run("fio", "--version"))[:2])
+    depends = run("dpkg-deb", "--field", package, "Depends").split(", ")
+    assert {f"fio (>= {major}.{minor})", f"fio (<< {major}.{minor + 1})"} <= set(depends)
+
+
+def test_reproduce_works_in_the_lab_with_the_checkout_gone(top, tmp_path):
+    tool = top / "prefix/bin/fio-vfio-nvme"
+    # One short point of an installed job file keeps this quick.
+    shutil.copy(top / "prefix/share/fio-vfio-nvme/jobs/gate.fio", tmp_path)
+    (tmp_path / "one.experiment").write_text(
+        "[experiment]\nid = one\ntitle = One point\njob = gate.fio\nseries = strict\n"
+        "plot = bars\nmetric = median\n"
+    )
+    options = ("--jobs", ".", "--only", "one", "--scale", "smoke", "--kernel", "built")
+    run(tool, "reproduce", *options, cwd=tmp_path, env=PLAIN_ENVIRONMENT)
+    (report,) = tmp_path.glob("vfio-nvme-runs/*/report.html")
+    assert "One point" in report.read_text()
+
+
+def completions(top, *words):
+    script = top / "prefix/share/bash-completion/completions/fio-vfio-nvme"
+    program = """. "$0"; COMP_WORDS=(fio-vfio-nvme "$@") COMP_CWORD=$#
+        $(complete -p fio-vfio-nvme | grep -o '_fio[a-z_]*'); echo "${COMPREPLY[@]}" """
+    return run("bash", "-c", program, script, *words).split()
+
+
+def test_completion_and_man_page_follow_the_installed_tool(top):
+    usage = run(top / "prefix/bin/fio-vfio-nvme", "--help", env=PLAIN_ENVIRONMENT)
+    commands = re.findall(r"(?m)^    (\w+)\b", usage)
+    assert {"reproduce", "bind", "report"} <= set(commands)
+    assert not {"bench", "soak"} & set(commands)
+    assert completions(top, "") == commands
+    assert completions(top, "reproduce", "--sc") == ["--scale"]
+    assert completions(top, "reproduce", "--scale", "") == ["smoke", "quick", "full"]
+
+    page = top / "prefix/share/man/man1/fio-vfio-nvme.1"
+    argv = ["groff", "-man", "-Tascii", "-P-cbou", "-ww", "-k", page]
+    shown = subprocess.run(argv, capture_output=True, text=True, check=True)
+    assert shown.stderr == ""
+    assert re.findall(r"(?m)^   (\w+)$", shown.stdout) == commands
+    assert "--scale smoke|quick|full" in shown.stdout
+    assert "--platform" not in shown.stdout
