@@ -51,7 +51,7 @@ class Fit:
 
     def is_promising(self) -> bool:
         """Worth measuring more points for."""
-        return self.step_ns > 3 * self.error_ns
+        return self.step_ns > 2 * self.error_ns
 
 
 def _shapes(pages: Sequence[int], levels: Sequence[float]) -> Iterator[tuple[float, int, _Line]]:

@@ -72,6 +72,7 @@ def measure(
         argv += ["--dry-run"] * options.dry_run
         say(f"booting the lab: {spec.iommu} IOMMU, {Path(spec.kernel).name} kernel")
         with Guest(with_engine(spec)) as guest:
+            guest.pin()
             if deadline:
                 sizes = [len(manifest.on(each)) for each in platforms[index:]]
                 share = (deadline - time.monotonic()) * sizes[0] / sum(sizes)
