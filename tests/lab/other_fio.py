@@ -33,8 +33,10 @@ class OtherFio:
 def _built(archive, version):
     def make(target):
         tree = archive.unpack_upstream("fio", version, target)
-        # The guest's processor is not the host's.
-        run("./configure", "--disable-native", "--disable-numa", cwd=tree)
+        # The guest's processor is not the host's, and nothing is timed.
+        run(
+            "./configure", "--disable-native", "--disable-numa", "--disable-optimizations", cwd=tree
+        )
         run("make", _PARALLEL, "fio", cwd=tree)
         tree.rename(target / "source")
 
@@ -62,6 +64,14 @@ def newest():
     key = hashlib.sha256(bytes(tree)).hexdigest()[:12]
     engine = paths.ROOT / f"build-fio-{key}"
     with cache.locked(f"build-fio-{key}"):
-        run("cmake", "-S", paths.ROOT, "-B", engine, f"-DFIO_SOURCE_DIR={tree}")
+        run(
+            "cmake",
+            "-S",
+            paths.ROOT,
+            "-B",
+            engine,
+            f"-DFIO_SOURCE_DIR={tree}",
+            "-DCMAKE_BUILD_TYPE=None",
+        )
         run("cmake", "--build", engine, _PARALLEL)
     return OtherFio(tree, engine)

@@ -27,9 +27,15 @@ def client(guest, addresses, **options):
     script, servers = ": >/tmp/stats\n", ""
     for address in addresses:
         job = {
-            "ioengine": "vfio-nvme", "filename": address, "stats_file": "/tmp/stats",
-            "rw": "randwrite", "size": IOS * 4096, "iodepth": 4,
-            "verify": "crc32c", "verify_state_save": 0, **options,
+            "ioengine": "vfio-nvme",
+            "filename": address,
+            "stats_file": "/tmp/stats",
+            "rw": "randwrite",
+            "size": IOS * 4096,
+            "iodepth": 4,
+            "verify": "crc32c",
+            "verify_state_save": 0,
+            **options,
         }
         port = PORTS[address]
         script += f"cat >{port}.fio <<'END'\n{job_file({'job': job}, {})}END\n"
