@@ -101,6 +101,43 @@ void complete_poll(struct lane *lane, unsigned int most)
 	poll_lane(lane->job, lane, most);
 }
 
+static void poll_every_lane(struct job *job)
+{
+	for (struct lane *lane = job->lanes; lane < job->lanes_end; lane++)
+		complete_poll(lane, UINT_MAX);
+	if (!(++job->polls % POLLS_PER_LOOK))
+		watchdog_look(job);
+}
+
+void complete_wait_for(struct job *job, const struct io_u *unit)
+{
+	unsigned int at = job->unseen;
+
+	while (at == job->ready_end || job->ready[at & job->ready_mask] != unit)
+		if (at == job->ready_end)
+			poll_every_lane(job);
+		else
+			at++;
+	for (job->ready_end--; at != job->ready_end; at++)
+		job->ready[at & job->ready_mask] = job->ready[(at + 1) & job->ready_mask];
+}
+
+void complete_drain(struct job *job)
+{
+	struct vn_error error;
+
+	while (watchdog_anything_in_flight(job))
+		poll_every_lane(job);
+	for (; job->unseen != job->ready_end; job->unseen++) {
+		struct request *request = job->ready[job->unseen & job->ready_mask]->engine_data;
+
+		if (request->unit->error && !job->failure.code) {
+			request_explain(request, &error);
+			job_stop(job, &error);
+		}
+	}
+}
+
 static inline int report(struct job *job, unsigned int count)
 {
 	job->reported = job->unseen;

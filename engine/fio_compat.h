@@ -49,3 +49,12 @@ extern struct ioengine_ops engine_ops;
 #else
 #define job_places_data(td) false
 #endif
+
+/* These releases issue one flush after another until one completes, so the engine must wait. */
+#ifdef HAVE_FIO_LAST_WAS_SYNC
+#define must_wait_for_flush(td) ((td)->runstate != TD_FSYNCING)
+#define note_flush_done(td) ((td)->last_was_sync = true)
+#else
+#define must_wait_for_flush(td) false
+#define note_flush_done(td) ((void)0)
+#endif

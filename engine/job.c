@@ -46,7 +46,7 @@ static int attach_files(struct job *job, struct vn_error *error)
 		if (index < 0)
 			return vn_fail(
 				error, EINVAL,
-				"\"%.200s\" in the log is not one target. Set replay_redirect.",
+				"\"%.200s\" in the log is not a target of the job. Set replay_redirect.",
 				file->file_name);
 		preflight_describe_file(file, &job->plan.lanes[index]);
 		FILE_SET_ENG_DATA(file, &job->lanes[index]);
@@ -71,6 +71,8 @@ static void destroy(struct job *job, bool ran)
 {
 	struct vn_error error;
 
+	if (ran)
+		complete_drain(job);
 	for (struct lane *lane = job->lanes; lane < job->lanes_end; lane++)
 		lane_close(lane);
 	if (ran && stats_write(job, &error))

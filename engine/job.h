@@ -141,6 +141,10 @@ void submit_backlog(struct lane *lane);
 int complete_getevents(struct thread_data *td, unsigned int least, unsigned int most,
 		       const struct timespec *timeout);
 struct io_u *complete_event(struct thread_data *td, int index);
+/* Waits for one unit, which fio then does not get as an event. */
+void complete_wait_for(struct job *job, const struct io_u *unit);
+/* fio leaves I/O in flight at the end of a log or of a latency search. Its errors still count. */
+void complete_drain(struct job *job);
 void complete_poll(struct lane *lane, unsigned int most);
 
 /* request.c: an I/O that is not on the direct path. */
@@ -152,11 +156,13 @@ void request_finish(struct request *request);
 /* Lets a direct request, whose command is over, take the general path to report a failure. */
 void request_adopt_direct(struct request *request);
 void request_fail(struct request *request, int code, const char *reason);
+void request_explain(const struct request *request, struct vn_error *error);
 char *request_describe_error(ERRDETAILS_PARAMETERS);
 
 /* watchdog.c */
 /* Looks for a failed controller or a late command; false if nothing is in flight at all. */
 bool watchdog_look(struct job *job);
+bool watchdog_anything_in_flight(struct job *job);
 /* Fails everything in flight on a lane whose controller has been stopped. */
 void watchdog_abandon(struct lane *lane, struct vn_error *cause);
 

@@ -110,36 +110,6 @@ int lane_open(struct lane *lane, struct job *job, const struct lane_plan *plan,
 	return 0;
 }
 
-static bool has_commands_outstanding(struct lane *lane)
-{
-	const struct job *job = lane->job;
-	bool found = false;
-
-	lane_lock(lane);
-	for (unsigned int i = 0; i < job->request_count; i++)
-		found |= job->requests[i].lane == lane &&
-			 (job->requests[i].state == REQUEST_DIRECT ||
-			  job->requests[i].state == REQUEST_POSTED);
-	lane_unlock(lane);
-	return found;
-}
-
-/* fio collects its I/O before it ends a job. Should it not, its units are already freed. */
-static void stop_leftover_commands(struct lane *lane)
-{
-	struct vn_error error;
-
-	if (!has_commands_outstanding(lane))
-		return;
-	vn_error_set(&error, EINPROGRESS,
-		     "fio ended a job with I/O in flight, so the controller was stopped.");
-	nvme_controller_fail(lane->device->controller, &error);
-	/* Waits for any other job that is still looking at this one's requests. */
-	lane_lock(lane);
-	lane_unlock(lane);
-	lane_stop_job(lane, &error);
-}
-
 /* The queue goes first, and the memory that its commands could name after it. */
 void lane_close(struct lane *lane)
 {
@@ -147,7 +117,6 @@ void lane_close(struct lane *lane)
 	struct vn_error error;
 
 	if (lane->channel) {
-		stop_leftover_commands(lane);
 		if (!lane->shared)
 			count_doorbells(lane);
 		if (device_leave_channel(lane->device, lane->channel, &error))

@@ -19,21 +19,10 @@ static int parse_file_list(struct thread_data *td, struct target_list *list, str
 	return target_list_parse(list, text, error);
 }
 
-/*
- * fio adds a job's own filename= to the global one. Here it replaces it, so that a job never
- * writes to a drive that it does not name.
- */
-static int named_targets(struct thread_data *td, bool loaded, struct target_list *list,
-			 struct vn_error *error)
+static int parse_own_lines(struct thread_data *td, struct target_list *list, struct vn_error *error)
 {
 	struct flist_head *entry;
 
-	if (td->o.read_iolog_file && td->o.replay_redirect)
-		return target_list_parse(list, td->o.replay_redirect, error);
-	if (td->o.read_iolog_file && loaded)
-		return parse_file_list(td, list, error);
-	if (!td->o.filename && !td->o.read_iolog_file)
-		return vn_fail(error, EINVAL, "no target. Name one: filename=0000:01:00.0.");
 	flist_for_each(entry, &td->opt_list) {
 		const struct print_option *option = flist_entry(entry, struct print_option, list);
 
@@ -41,7 +30,36 @@ static int named_targets(struct thread_data *td, bool loaded, struct target_list
 		    target_list_parse(list, option->value, error))
 			return -1;
 	}
-	return list->count || !td->o.filename ? 0 : parse_file_list(td, list, error);
+	return 0;
+}
+
+/*
+ * fio adds each filename= to those before it. Here a job's own lines replace the global one, so
+ * that a job never writes to a drive that it does not name.
+ */
+static int named_targets(struct thread_data *td, bool loaded, struct target_list *list,
+			 struct vn_error *error)
+{
+	struct target_list inherited = { .count = 0 };
+	bool replays = td->o.read_iolog_file;
+
+	if (replays && td->o.replay_redirect)
+		return target_list_parse(list, td->o.replay_redirect, error);
+	if (!td->o.filename && replays)
+		return loaded ? parse_file_list(td, list, error) : 0;
+	if (!td->o.filename)
+		return vn_fail(error, EINVAL, "no target. Name one: filename=0000:01:00.0.");
+	if (parse_own_lines(td, list, error))
+		return -1;
+	if (list->count)
+		return 0;
+	if (target_list_parse(list, td->o.filename, error))
+		return -1;
+	if (loaded || (!parse_file_list(td, &inherited, error) && inherited.count <= list->count))
+		return 0;
+	return vn_fail(error, EINVAL,
+		       "several global filename= lines apply to it, and fio would use them all. "
+		       "Give the job a filename= of its own.");
 }
 
 static int check_serial(const struct probe *probe, const char *expected, struct vn_error *error)

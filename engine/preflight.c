@@ -53,6 +53,24 @@ void preflight_describe_file(struct fio_file *file, const struct lane_plan *lane
 	fio_file_set_size_known(file);
 }
 
+/* fio has sized this distribution by its own count of the files. */
+static void resize_file_distribution(struct thread_data *td)
+{
+	unsigned long ranges = (unsigned long)td->o.nr_files << FIO_FSERVICE_SHIFT;
+	unsigned int seed = (unsigned int)td->rand_seeds[FIO_RAND_FILE_OFF];
+
+	if (td->o.file_service_type == FIO_FSERVICE_GAUSS) {
+		gauss_init(&td->next_file_gauss, ranges, td->gauss_dev, td->random_center, seed);
+		gauss_disable_hash(&td->next_file_gauss);
+	} else if (td->o.file_service_type == FIO_FSERVICE_ZIPF) {
+		zipf_init(&td->next_file_zipf, ranges, td->zipf_theta, td->random_center, seed);
+		zipf_disable_hash(&td->next_file_zipf);
+	} else if (td->o.file_service_type == FIO_FSERVICE_PARETO) {
+		pareto_init(&td->next_file_zipf, ranges, td->pareto_h, td->random_center, seed);
+		zipf_disable_hash(&td->next_file_zipf);
+	}
+}
+
 /* fio has split the targets at every colon. */
 static void replace_files(struct thread_data *td, const struct job_plan *plan)
 {
@@ -72,6 +90,8 @@ static void replace_files(struct thread_data *td, const struct job_plan *plan)
 	}
 	if (!fio_option_is_set(&td->o, open_files) || td->o.open_files > plan->lane_count)
 		td->o.open_files = plan->lane_count;
+	if (plan->lane_count)
+		resize_file_distribution(td);
 }
 
 static int prepare(struct thread_data *td, struct vn_error *error)

@@ -99,6 +99,19 @@ static void describe_buffers(struct request *request)
 	}
 }
 
+void request_explain(const struct request *request, struct vn_error *error)
+{
+	const struct lane_plan *lane = &request->lane->plan;
+	const char *command = request->io.operation->name ? request->io.operation->name : "I/O";
+	char status[80];
+
+	snprintf(status, sizeof(status), "%s (status %#x)", nvme_status_name(request->status),
+		 request->status & NVME_STATUS_MASK);
+	vn_error_set(error, (int)request->unit->error, "%s/%u: %s failed: %s.",
+		     lane->probe->facts.address.name, lane->ns->id, command,
+		     request->reason ? request->reason : status);
+}
+
 static void report_failure(struct request *request)
 {
 	struct io_u *unit = request->unit;
@@ -114,9 +127,7 @@ static void report_failure(struct request *request)
 	if (request->kind == KIND_FLUSH && !request->lane->job->failure.code) {
 		struct vn_error error;
 
-		vn_error_set(&error, (int)unit->error, "%s: Flush failed: %s (status %#x).",
-			     unit->file->file_name, nvme_status_name(request->status),
-			     request->status & NVME_STATUS_MASK);
+		request_explain(request, &error);
 		message_fail_job(request->lane->job->td, &error);
 	}
 }
@@ -193,16 +204,9 @@ void request_finish(struct request *request)
 
 char *request_describe_error(ERRDETAILS_PARAMETERS)
 {
-	const struct request *request = unit->engine_data;
-	const char *command = request->io.operation->name ? request->io.operation->name : "I/O";
 	struct vn_error error;
 
-	if (request->reason)
-		vn_error_set(&error, 0, "%s failed: %s", command, request->reason);
-	else
-		vn_error_set(&error, 0, "%s failed: %s (status %#x)", command,
-			     nvme_status_name(request->status), request->status & NVME_STATUS_MASK);
-	vn_error_name(&error, unit->file->file_name);
+	request_explain(unit->engine_data, &error);
 	return strdup(error.text);
 }
 

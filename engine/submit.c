@@ -1,14 +1,6 @@
 /* From fio's queue hook to the submission ring. All of it counts in fio's slat. */
 #include "job.h"
 
-enum fio_q_status submit_queue(struct thread_data *td, struct io_u *unit)
-{
-	struct job *job = td->io_ops_data;
-
-	job->queued[job->queued_count++] = unit;
-	return FIO_Q_QUEUED;
-}
-
 /* Posts a plain read or write from a resident pool. False leaves it to the general path. */
 static inline bool post_direct(struct lane *lane, struct request *request, const struct io_u *unit)
 {
@@ -149,4 +141,28 @@ int submit_commit(struct thread_data *td)
 	struct job *job = td->io_ops_data;
 
 	return job->queued_count ? commit(td, job) : 0;
+}
+
+static __attribute__((noinline)) enum fio_q_status flush_and_wait(struct job *job,
+								  struct io_u *unit)
+{
+	/* fio commits what is queued, and comes back. */
+	if (job->queued_count)
+		return FIO_Q_BUSY;
+	job->queued[job->queued_count++] = unit;
+	commit(job->td, job);
+	complete_wait_for(job, unit);
+	/* fio would note only a success, and repeat a failed flush for ever. */
+	note_flush_done(job->td);
+	return FIO_Q_COMPLETED;
+}
+
+enum fio_q_status submit_queue(struct thread_data *td, struct io_u *unit)
+{
+	struct job *job = td->io_ops_data;
+
+	if (RARELY(unit->ddir >= DDIR_SYNC) && must_wait_for_flush(td))
+		return flush_and_wait(job, unit);
+	job->queued[job->queued_count++] = unit;
+	return FIO_Q_QUEUED;
 }

@@ -74,7 +74,7 @@ static void inspect(struct lane *lane, uint64_t now)
 		watchdog_abandon(lane, &cause);
 }
 
-static bool anything_in_flight(struct job *job)
+bool watchdog_anything_in_flight(struct job *job)
 {
 	bool found = false;
 
@@ -109,5 +109,5 @@ bool watchdog_look(struct job *job)
 	if (!due)
 		return true;
 	job->next_watch_ns = now + smaller(job->plan.timeout_ns / 4, LONGEST_INTERVAL_NS);
-	return anything_in_flight(job);
+	return watchdog_anything_in_flight(job);
 }

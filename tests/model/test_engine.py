@@ -182,6 +182,7 @@ def test_a_static_io_makes_no_system_call(fio, tmp_path):
 def test_a_replay_announces_each_command_before_it_can_sleep(fio, tmp_path):
     (tmp_path / "log").write_text("fio version 2 iolog\nf add\nf open\n" + "f read 0 512\n" * 6)
     result = fio({"job": {"read_iolog": "log", "replay_redirect": HEALTHY, "iodepth": 8}})
+    assert result.status == 0, result.stderr
     stats = result.stat("job")
     assert (stats["device"], stats["sq_doorbell"], stats["sq_doorbells"]) == (HEALTHY, "commit", 6)
 
@@ -212,3 +213,38 @@ def test_stats_keep_every_field_of_schema_1(fio):
         name: type(value) for name, value in released.items()
     }
     assert (line["schema"], line["lazy_timeout_ns"], line["ios"]) == (1, 200_000, 16)
+
+
+def test_a_replay_reports_the_errors_of_its_last_ios(fio, tmp_path):
+    (tmp_path / "log").write_text("fio version 2 iolog\nf add\nf open\nf read 1 512\n")
+    result = fio({"job": {"read_iolog": "log", "replay_redirect": HEALTHY, "iodepth": 8}})
+    assert result.status == 1
+    assert "not a whole number of blocks" in result.stderr
+
+
+def test_a_job_writes_only_where_it_says(fio, tmp_path):
+    steps = "".join(f"{HEALTHY} {step}\n" for step in ("add", "open", "write 0 512"))
+    (tmp_path / "log").write_text(f"fio version 2 iolog\n{steps}")
+    replay = fio({"job": {"read_iolog": "log"}})
+    assert (replay.status, replay.stats) == (1, [])
+    assert "is not a target of the job" in replay.messages[0]
+    second_global = {"rw": f"write\n[global]\nfilename={HEALTHY}\n[second]\nrw=write"}
+    inherited = fio({"first": second_global}, size="64k")
+    assert (inherited.status, inherited.stats) == (2, [])
+    assert "several global filename= lines" in inherited.messages[0]
+
+
+def test_one_flush_follows_every_n_writes(fio):
+    jobs = in_every_mode(rw="write", size="1m", iodepth=8, fsync=4)
+    jobs["batches"] = {**jobs["strict"], "map_batch": 1, "iodepth_batch_submit": 8}
+    result = fio(jobs, "reverse=1")
+    assert result.status == 0, result.stderr
+    # As with libaio, fio skips a flush if no write has completed since the last one.
+    assert all(32 <= line["flushes"] <= 64 for line in result.stats), result.stats
+
+
+@pytest.mark.parametrize("distribution", ["zipf:1.2", "pareto:0.3", "normal:20"])
+def test_uneven_choices_among_targets(fio, distribution):
+    job = {"filename": f"{FAULTY}:{HEALTHY}", "file_service_type": distribution}
+    result = fio({"job": job}, rw="randread", number_ios=500)
+    assert sum(line["ios"] for line in result.stats) == 500
