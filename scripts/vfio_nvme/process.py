@@ -1,9 +1,11 @@
 """Helper programs, and progress lines on standard error."""
 
 import shlex
+import signal
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from .errors import ToolError
@@ -39,3 +41,13 @@ def run(*argv: str | Path, cwd: Path | None = None, env: Mapping[str, str] | Non
         output = tail(done.stdout + done.stderr)
         raise ToolError(f"`{shlex.join(words)}` ended with status {done.returncode}:\n{output}")
     return done.stdout
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Hold signals back, so that an impatient second Ctrl-C cannot cut a clean-up short."""
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM, signal.SIGHUP})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)

@@ -89,6 +89,31 @@ def test_only_the_gate_fails_on_noise_gaps_and_other_modes(against):
         assert any(objection in text for text in result["objections"])
 
 
+def test_the_gate_is_not_passed_by_a_uniform_slowdown_or_gaps_on_both_sides(capsys, tmp_path):
+    def gate(name, manifest, latency):
+        sides = [
+            write_run(tmp_path / name / "a", manifest),
+            write_run(tmp_path / name / "b", manifest, latency),
+        ]
+        return tool(capsys, "compare", *sides, "--gate")
+
+    assert gate("same", plan("gate", emulated=True), usual)[0] == 0
+    status, output, _ = gate("slow", plan("gate", emulated=True), slower(2))
+    assert (status, "suspect" in output) == (1, True)
+    gaps = plan("gate")
+    gaps.points[-1].limit("skipped", "no such domain")
+    status, output, _ = gate("gaps", gaps, usual)
+    assert (status, "no such domain" in output) == (1, True)
+
+
+def test_a_manifest_that_lacks_a_fact_is_wrong_input(capsys, base):
+    (base / "manifest.json").write_text(
+        (base / "manifest.json").read_text().replace("governor", "x")
+    )
+    status, _, error = tool(capsys, "compare", base, base)
+    assert (status, "manifest.json" in error) == (2, True)
+
+
 def test_other_machines_and_parameters_are_warned_of(against):
     _, result = against(kernel="6.13", manifest=plan("gate", scale="full"))
     assert "kernel differs: 6.12 against 6.13" in result["warnings"]
@@ -118,14 +143,16 @@ def test_runs_with_nothing_in_common_are_wrong_input(capsys, tmp_path, base):
     assert tool(capsys, "compare", base, tmp_path / "absent")[0] == 2
 
 
-@pytest.mark.parametrize(("runs", "drift"), [(1, 0), (3, 0), (3, 0.1)])
+@pytest.mark.parametrize(("runs", "drift"), [(1, 0), (2, 0.1), (3, 0), (3, 0.1)])
 def test_false_alarms_stay_under_five_percent_of_comparisons(runs, drift):
     generator, manifest = random.Random(0), plan("gate")
 
     def run():
-        level = generator.lognormvariate(0, drift)
+        level = {p.key: generator.lognormvariate(0, drift) for p in manifest.points}
         samples = [
-            raw.Sample(p.key, n, raw.TIMED, {"median_ns": level * generator.lognormvariate(9, 0.1)})
+            raw.Sample(
+                p.key, n, raw.TIMED, {"median_ns": level[p.key] * generator.lognormvariate(9, 0.1)}
+            )
             for p in manifest.points
             for n in range(p.rounds)
         ]

@@ -8,7 +8,7 @@ import pytest
 from synthetic import tool
 from vfio_nvme.errors import ToolError
 from vfio_nvme.experiments import counters, rig
-from vfio_nvme.machine import doctor, facts, nvme, pci, sysfs, usage
+from vfio_nvme.machine import binding, doctor, facts, journal, nvme, pci, sysfs, usage
 
 ADDRESS = "0000:01:00.0"
 DRIVE = pci.Device(ADDRESS)
@@ -127,6 +127,25 @@ def test_a_drive_that_changed_its_serial_gets_no_job(tree):
     tree.file(f"{HOME}/nvme/nvme0/serial", "S2")
     with pytest.raises(ToolError, match="'S1', and now has 'S2'"):
         drive.target()
+
+
+def test_a_drive_in_use_does_not_keep_the_others_from_their_driver(tree, monkeypatch):
+    other = pci.Device("0000:02:00.0")
+    tree.device(other.address, "0x010802", "nvme")
+    (tree.root / "run/fio-vfio-nvme").mkdir(parents=True)
+    record, restored = journal.Journal("test"), []
+    for device in (DRIVE, other):
+        record.remember_binding(device)
+
+    def switch(wanted):
+        if DRIVE in wanted:
+            raise ToolError("it is in use.")
+        restored.extend(wanted)
+
+    monkeypatch.setattr(binding, "switch", switch)
+    with pytest.raises(ToolError, match="in use"):
+        record.restore()
+    assert (restored, record.exists()) == ([other], True)
 
 
 def test_the_pcie_ceiling_comes_from_the_link(tree):

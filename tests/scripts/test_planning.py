@@ -14,7 +14,7 @@ from vfio_nvme.experiments import plan as planning
 from vfio_nvme.experiments.declarations import SCALES, Catalogue
 
 GIB = 1 << 30
-MACHINE = budget.Resources([0, 0], 512, "intel", 16, 8, True, 64 * GIB, None)
+MACHINE = budget.Resources([0, 0], 512, "intel", 16, [8, 16], True, 64 * GIB, None)
 
 
 def ids(*only, **how):

@@ -14,6 +14,8 @@ from .raw import Run
 
 RAW, OVERHEAD, COUNT = "raw", "overhead", "count"
 REGRESSION, IMPROVEMENT, UNCHANGED, TOO_NOISY = "regression", "improvement", "ok", "too noisy"
+# Worse than the threshold, but within the noise.
+SUSPECT = "suspect"
 
 # For the whole comparison, shared among all of its rows.
 _FALSE_ALARMS = 0.05
@@ -65,7 +67,7 @@ class _Side:
 
 
 def _side(runs: Sequence[Sequence[float]], drift: float | None) -> _Side:
-    """The noise between rounds, and that between runs which the rounds do not explain.
+    """The noise between runs, and at least what the noise between their rounds implies.
 
     With one run, and a quantity that can drift, the run is taken to be as far off as a single
     round can be, and at least `drift`.
@@ -76,7 +78,7 @@ def _side(runs: Sequence[Sequence[float]], drift: float | None) -> _Side:
     of_rounds = within * fmean(1 / len(run) for run in runs) / len(runs)
     parts = [(of_rounds, freedom)] if freedom else []
     if len(runs) > 1:
-        parts.append((max(0, variance(means) / len(runs) - of_rounds), len(runs) - 1))
+        parts = [(max(variance(means) / len(runs), of_rounds), len(runs) - 1)]
     elif drift is not None and freedom:
         parts = [(of_rounds + max(within, drift**2), freedom)]
     return _Side(fmean(means), parts)
@@ -122,6 +124,8 @@ class _Row:
         verdict = UNCHANGED if margin is not None and margin <= limit else TOO_NOISY
         if margin is not None and abs(worse) > max(margin, limit):
             verdict = REGRESSION if worse > 0 else IMPROVEMENT
+        elif worse > limit:
+            verdict = SUSPECT
         low, high = (None if margin is None else shown(difference + s * margin) for s in (-1, 1))
         unit = "× baseline" if self.kind == OVERHEAD else self.metric.unit
         levels = (shown(self.base.mean), shown(self.new.mean), shown(difference))
@@ -220,11 +224,13 @@ def _missing(side: str, runs: Sequence[Run], expected: Sequence[str]) -> Iterato
 def _too_noisy(comparison: Comparison, base: Sequence[Run]) -> Iterator[str]:
     """Points of which no timing could show the threshold. Overheads speak for their baseline."""
     timings = [change for change in comparison.changes if change.kind != COUNT]
-    settled = {change.point for change in timings if change.verdict != TOO_NOISY}
+    settled = {change.point for change in timings if change.verdict not in (TOO_NOISY, SUSPECT)}
     overheads = {change.point for change in timings if change.kind == OVERHEAD}
     for key, measured in _measured(base).items():
         if key in overheads and (baseline := intervals.baseline_of(*measured[0])):
             settled |= {baseline.key} - overheads
+    # Overheads cannot see everything slow down alike.
+    settled -= {change.point for change in timings if change.verdict == SUSPECT}
     for key in dict.fromkeys(change.point for change in timings if change.point not in settled):
         yield f"{key} is too noisy to show a change of {comparison.threshold_percent:g}%"
 
@@ -239,7 +245,7 @@ def compare(base: Sequence[Run], new: Sequence[Run], threshold_percent: float) -
     uncertain = max(1, sum(bool(_margin(row.base, row.new, 1)) for row in rows))
     comparison.changes = [row.judge(uncertain, threshold_percent / 100) for row in rows]
     comparison.warnings = list(dict.fromkeys(_warnings(base, new)))
-    planned = [p.key for run in everyone for p in run.manifest.points if p.runnable and not p.stage]
+    planned = [p.key for run in everyone for p in run.manifest.points if p.stage == 0]
     for side, runs in (("base", base), ("new", new)):
         comparison.objections += _missing(side, runs, list(dict.fromkeys(planned)))
     for key in shared:

@@ -11,6 +11,9 @@ from ..experiments.manifest import Point
 from .metrics import Metric
 from .raw import COUNTED, TIMED, Run
 
+# An interval whose ends are further apart than this factor says nothing.
+_WIDEST_SPAN = 100
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -22,12 +25,16 @@ class Estimate:
     def text(self) -> str:
         if self.low is None or self.high is None:
             return figure(self.value)
+        if self.high > _WIDEST_SPAN * self.low:
+            return f"{figure(self.value)} (too few rounds)"
         return f"{figure(self.value)} ({figure(self.low)} to {figure(self.high)})"
 
     def change(self) -> str:
         """A ratio, as a change in percent."""
         if self.low is None or self.high is None:
             return f"{percent(self.value)} (one round)"
+        if self.high > _WIDEST_SPAN * self.low:
+            return f"{percent(self.value)} (too few rounds)"
         return f"{percent(self.value)} ({percent(self.low)} to {percent(self.high)})"
 
 

@@ -7,8 +7,8 @@ the gradual one of a cache that replaces at random, where a share 1 - size/pages
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
-from itertools import pairwise
-from statistics import fmean, median
+from itertools import combinations, pairwise
+from statistics import fmean, median, pvariance
 
 # Latency medians by number of pages; several where there were repeats.
 Series = Mapping[int, Sequence[float]]
@@ -17,6 +17,7 @@ Series = Mapping[int, Sequence[float]]
 _SMALLEST_STEP_NS = 15
 _FALSE_STEPS = 0.02
 _SPIKE = 6
+_PLAINLY_BETTER = 200
 # From a median absolute deviation to a normal one, and from a mean's variance to a median's.
 _MAD_TO_DEVIATION, _MEDIAN_VARIANCE = 1.4826, math.pi / 2
 
@@ -64,17 +65,39 @@ def _shapes(pages: Sequence[int], levels: Sequence[float]) -> Iterator[tuple[flo
             yield 2 * gradual.squares, last, gradual
 
 
+def _best_shape(levels: Mapping[int, float]) -> tuple[int, _Line]:
+    _, last, line = min(_shapes(list(levels), list(levels.values())), key=lambda shape: shape[0])
+    return last, line
+
+
 def _without_spike(levels: dict[int, float]) -> dict[int, float]:
-    """Drop one point that stands far above both its neighbours: a disturbed measurement."""
+    """Drop one point that stands far above its neighbours: a cold or disturbed measurement."""
     pages, values = list(levels), list(levels.values())
     if len(pages) < 5:
         return levels
     height, index = max(
-        (values[n] - max(values[n - 1], values[n + 1]), n) for n in range(1, len(pages) - 1)
+        (values[n] - max(values[abs(n - 1)], values[n + 1]), n) for n in range(len(pages) - 1)
     )
     rest = {count: level for count, level in levels.items() if count != pages[index]}
-    line = min(_shapes(list(rest), list(rest.values())), key=lambda shape: shape[0])[2]
-    return rest if height > _SPIKE * math.sqrt(line.squares / (len(rest) - 2)) else levels
+    line = _best_shape(rest)[1]
+    noise = math.sqrt(line.squares / (len(rest) - 2))
+    # A first miss that overshoots a little is no spike.
+    return rest if height > max(_SPIKE * noise, _SMALLEST_STEP_NS, line.slope / 2) else levels
+
+
+def _first_level(levels: dict[int, float]) -> dict[int, float]:
+    """Where there are plainly two steps, as with two levels of cache, keep only the first."""
+    pages, values = list(levels), list(levels.values())
+    best, end = _best_shape(levels)[1].squares / _PLAINLY_BETTER, len(pages)
+    for first, second in combinations(range(2, len(pages) - 1), 2):
+        plateaus = values[:first], values[first:second], values[second:]
+        squares = sum(pvariance(plateau) * len(plateau) for plateau in plateaus)
+        rises = [fmean(upper) - fmean(lower) for lower, upper in pairwise(plateaus)]
+        # A drift before a large step is not a step of its own.
+        real = min(rises) >= max(_SMALLEST_STEP_NS, max(rises) / 5)
+        if second - first >= 2 and real and squares < best:
+            best, end = squares, second
+    return {count: levels[count] for count in pages[:end]}
 
 
 def _repeat_variance(series: Series) -> tuple[float, int]:
@@ -96,9 +119,9 @@ def best_fit(series: Series) -> Fit | None:
     """The likeliest upward step, unless a steady slope explains the medians as well."""
     if not can_decide(series):
         return None
-    levels = _without_spike({count: median(series[count]) for count in sorted(series)})
+    levels = _first_level(_without_spike({n: median(series[n]) for n in sorted(series)}))
     pages, values = list(levels), list(levels.values())
-    _, last, line = min(_shapes(pages, values), key=lambda shape: shape[0])
+    last, line = _best_shape(levels)
     slopes = _regress(pages, values), _regress([math.log(count) for count in pages], values)
     if len(pages) > 2 and any(slope.squares <= line.squares for slope in slopes):
         return None

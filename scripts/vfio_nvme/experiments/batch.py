@@ -1,6 +1,7 @@
 """Measuring a batch of points with one fio process, and checking what came back."""
 
 import gzip
+import hashlib
 import json
 import shutil
 import time
@@ -13,7 +14,7 @@ from typing import Any
 from .. import files
 from ..analysis import raw
 from ..errors import ToolError, UsageError
-from ..machine import binding
+from ..machine import binding, facts
 from ..machine.memory import MIB, PAGE_BYTES
 from . import counters, declarations, fio, jobfile, schedule
 from .fio import JobError
@@ -82,6 +83,12 @@ class Bench:
     rig: Rig
     engine: Path
     source: counters.Source | None = None
+
+    def describe(self) -> dict[str, Any]:
+        library = self.engine / "vfio-nvme"
+        digest = hashlib.sha256(library.read_bytes()).hexdigest()[:12] if library.exists() else None
+        drives = [drive.describe() for drive in self.rig.drives]
+        return {**facts.describe(), "engine": digest, "drives": drives}
 
     def _jobs(self, batch: Sequence[Task]) -> list[Job]:
         jobs: list[Job] = []

@@ -30,7 +30,8 @@ class Resources:
     block_bytes: int
     iommu: str
     cpus: int
-    near_cpus: int
+    # How many are near the first drive, the first two, and so on.
+    near_cpus: Sequence[int]
     may_write: bool
     # For all of a point's buffers, and how much of that may be pinned.
     memory_bytes: int
@@ -128,8 +129,8 @@ def fit(manifest: Manifest, point: Point, resources: Resources) -> None:
         point.options = point.options | {"bs": str(resources.block_bytes)}
     if point.threads > resources.cpus:
         point.limit("oversubscribed", f"{point.threads} threads on {resources.cpus} CPU(s)")
-    elif point.threads > resources.near_cpus:
-        point.limit("reduced", f"only {resources.near_cpus} CPU(s) are on the drives' NUMA nodes")
+    elif point.threads > (near := resources.near_cpus[point.drives - 1]):
+        point.limit("reduced", f"only {near} CPU(s) are on the drives' NUMA nodes")
     fit_memory(manifest, point, resources)
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from .. import files
 from ..analysis import raw
 from ..errors import ToolError
-from ..process import tail
+from ..process import tail, uninterrupted
 
 _DIE_WITH_PARENT = ("setpriv", "--pdeathsig", "KILL")
 _GRACE_SECONDS = 20
@@ -21,6 +21,7 @@ class JobError(ToolError):
     """fio failed, or did not do what it was asked to. Other jobs may still work."""
 
 
+@uninterrupted()
 def _end(process: subprocess.Popen[bytes]) -> None:
     for number in (signal.SIGINT, signal.SIGKILL):
         if process.poll() is None:

@@ -19,6 +19,11 @@ HOST = "host"
 # An experiment's ID becomes a file name.
 ID = re.compile(r"\w[\w.-]*")
 PLOTS = ("bars", "lines", "distribution", "iotlb", "stages")
+_MACHINE_FACTS = ("cpu", "cpus", "governor", "kernel", "command_line", "fio", "counters", "filled")
+_DRIVE_FACTS = (
+    *("address", "model", "serial", "firmware", "block_bytes", "trims"),
+    *("iommu", "iommu_domain", "link"),
+)
 
 
 @dataclass
@@ -148,6 +153,11 @@ def load(directory: Path) -> Manifest:
         manifest = Manifest(**fields)
         for point in manifest.points:
             manifest.series_of(point)
+        for machine in manifest.machines.values():
+            lacking = [key for key in _MACHINE_FACTS if key not in machine]
+            lacking += [key for d in machine["drives"] for key in _DRIVE_FACTS if key not in d]
+            if lacking:
+                raise ValueError(f"a machine lacks {lacking[0]!r}")
         for name, experiment in manifest.experiments.items():
             drawable = all(panel.metric in METRICS for panel in experiment.panels.values())
             if not (ID.fullmatch(name) and experiment.plot in PLOTS and drawable):

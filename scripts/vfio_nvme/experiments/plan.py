@@ -27,7 +27,7 @@ def resources(rig: Rig, *, may_write: bool) -> Resources:
         block_bytes=max(drive.block_bytes for drive in rig.drives),
         iommu=rig.drives[0].device.iommu,
         cpus=len(os.sched_getaffinity(0)),
-        near_cpus=rig.near_cpus(),
+        near_cpus=[rig.near_cpus(count + 1) for count in range(len(rig.drives))],
         may_write=may_write,
         memory_bytes=int(memory.available_bytes() * _MEMORY_SHARE) + huge,
         lock_bytes=memory.lock_limit(),
@@ -96,7 +96,7 @@ def filled_drives(points: Sequence[Point]) -> int:
 def make(bench: Bench, journal: Journal, have: Resources, time_budget: float | None) -> None:
     """Fit the platform's points to this machine, and describe it in the manifest."""
     manifest, points = bench.manifest, bench.manifest.on(bench.platform)
-    machine = bench.rig.describe()
+    machine = bench.describe()
     for point in points:
         budget.fit(manifest, point, have)
     reserved = reserve(journal, points, have)

@@ -200,9 +200,9 @@ def _conclude(directory: Path, options: argparse.Namespace) -> int:
 def run(options: argparse.Namespace) -> int:
     devices = _devices(options)
     _locate_kernel(options)
-    for program in ("fio", "jq", "setpriv"):
+    for program, package in (("fio", "fio"), ("jq", "jq"), ("setpriv", "util-linux")):
         if not shutil.which(program):
-            raise ToolError(f"{program} is not installed. scripts/reproduce installs it.")
+            raise ToolError(f"{program} is not installed. Install the package {package}.")
     with _run_directory(options) as directory:
         resumed = (directory / manifests.FILE).exists()
         manifest = (

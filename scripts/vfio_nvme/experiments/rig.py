@@ -89,9 +89,6 @@ class Rig:
         self._cpus = [facts.cpus_near(device) for device in devices]
         self._erasable = False
 
-    def describe(self) -> dict[str, Any]:
-        return {**facts.describe(), "drives": [drive.describe() for drive in self.drives]}
-
     def allow_erasing(self, serials: Sequence[str]) -> None:
         ours = [drive.identity.serial for drive in self.drives]
         if set(serials) != set(ours):
@@ -146,8 +143,8 @@ class Rig:
                 nvme.trim(drive.namespace())
         time.sleep(settle_seconds)
 
-    def near_cpus(self) -> int:
-        return len({cpu for near, _ in self._cpus for cpu in near})
+    def near_cpus(self, count: int) -> int:
+        return len({cpu for near, _ in self._cpus[:count] for cpu in near})
 
     def place(self, count: int, threads: int) -> list[list[int]]:
         """CPUs for each drive's threads: near it, and shared only when all are taken."""

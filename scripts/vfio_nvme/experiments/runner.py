@@ -149,13 +149,12 @@ class _Sitting:
         self._work_through(schedule.counting(manifest, self._points()), 0)
 
 
-def _require_same_machine(directory: Path, recorded: dict[str, Any], rig: Rig) -> None:
+def _require_same_machine(directory: Path, recorded: dict[str, Any], now: dict[str, Any]) -> None:
     def serials(drives: Sequence[dict[str, Any]]) -> list[str]:
         return [drive["serial"] for drive in drives]
 
-    now = rig.describe()
-    for key in ("cpu", "kernel", "command_line", "fio", "drives"):
-        was, found = (serials(m[key]) if key == "drives" else m[key] for m in (recorded, now))
+    for key in ("cpu", "governor", "kernel", "command_line", "fio", "engine", "drives"):
+        was, found = (serials(m[key]) if key == "drives" else m.get(key) for m in (recorded, now))
         if was != found:
             raise UsageError(
                 f"{directory} was begun with {key} {was}, and this machine has {found}. "
@@ -185,12 +184,14 @@ def measure(directory: Path, manifest: Manifest, request: Request) -> None:
     writes = not request.read_only and any(jobfile.writes(point.options) for point in points)
     with _restoring() as record:
         rig = Rig(request.devices, record)
+        bench = Bench(directory, manifest, platform, rig, engine)
         if platform in manifest.machines:
-            _require_same_machine(directory, manifest.machines[platform], rig)
+            _require_same_machine(directory, manifest.machines[platform], bench.describe())
             writes = writes or manifest.machines[platform]["filled"]
+            if request.erase and not writes:
+                raise UsageError(f"{directory} was begun without --erase. Resume it so.")
         if request.erase or (writes and not request.dry_run):
             rig.allow_erasing(request.erase)
-        bench = Bench(directory, manifest, platform, rig, engine)
         have = plan.resources(rig, may_write=writes or rig.erasable)
         if platform in manifest.machines:
             plan.reserve(record, points, have)

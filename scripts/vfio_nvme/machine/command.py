@@ -110,6 +110,7 @@ def _refuse_data(device: pci.Device) -> None:
 def _take(device: pci.Device, record: Journal, options: argparse.Namespace) -> None:
     if not record.exists():
         record.remember_binding(device)
+        record.remember_owners(device)
         if not options.force:
             # Only the kernel's driver can show what is on the drive.
             binding.switch({device: binding.to(binding.KERNEL)})

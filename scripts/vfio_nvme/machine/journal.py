@@ -3,15 +3,15 @@
 import fcntl
 import json
 import os
-import signal
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import asdict
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from .. import files
 from ..errors import ToolError
+from ..process import uninterrupted
 from . import binding, nvme, sysfs
 from .pci import Device
 
@@ -85,25 +85,31 @@ class Journal:
         self._state = {kind: {} for kind in _KINDS}
 
     def restore(self) -> None:
-        """Undo everything. The journal stays until that has worked."""
-        # An impatient second Ctrl-C must not leave a drive without its driver.
-        stops = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, stops)
-        try:
-            self._undo()
-            self.forget()
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-
-    def _undo(self) -> None:
-        devices = [Device(address) for address in self._state["bindings"]]
-        try:
-            binding.switch({d: self.original(d) for d in devices if d.directory.exists()})
-            for address, owner in self._state["owners"].items():
-                give(Device(address), owner)
-        finally:
+        """Undo as much as can be. The journal stays until all of it has worked."""
+        with uninterrupted():
+            problems = list(self._rebind())
             for file, value in self._state["settings"].items():
                 sysfs.write(Path(file), value)
+            if problems:
+                raise ToolError(" ".join(problems))
+            for address, owner in self._state["owners"].items():
+                give(Device(address), owner)
+            self.forget()
+
+    def _rebind(self) -> Iterator[str]:
+        devices = map(Device, self._state["bindings"])
+        wanted = {device: self.original(device) for device in devices if device.directory.exists()}
+        try:
+            binding.switch(wanted)
+        except ToolError:
+            # One drive's trouble must not leave the others, or that drive, without a driver.
+            for device, original in wanted.items():
+                try:
+                    binding.switch({device: original})
+                except ToolError as error:
+                    yield str(error)
+                    with suppress(ToolError):
+                        binding.switch({device: replace(original, domain=None)})
 
 
 def give(device: Device, user_id: int) -> None:
