@@ -74,8 +74,8 @@ def test_a_failed_command_ends_its_job_with_the_status_by_name(guest):
     assert run.status == len(FAILING_JOBS)
     assert [job["error"] for job in run.jobs] == [errno.EIO] * len(FAILING_JOBS)
     assert re.findall(r"(?m)^fio: \S+/(\d): (.*)$", run.stderr) == 2 * [
-        ("2", "Read failed: Unrecovered Read Error (status 0x281)"),
-        ("3", "Write failed: Write Fault (status 0x280)"),
+        ("2", "Read failed: Unrecovered Read Error (status 0x281)."),
+        ("3", "Write failed: Write Fault (status 0x280)."),
     ]
 
 
