@@ -48,7 +48,12 @@ _CASES = (
         (Ratio("strict map_batch", "static", Target(0.6)), Ratio("lazy map_batch", "static")),
     ),
     Case("writes, depth 32", {**_DEEP, "rw": "randwrite"}, _AHEAD),
-    Case("128 KiB reads, depth 32", {**_DEEP, "bs": "128k"}, _AHEAD),
+    Case(
+        "128 KiB reads, depth 32",
+        {**_DEEP, "bs": "128k"},
+        # SPDK's own buffers are on 2 MiB pages, and it describes them with SGLs.
+        (*_AHEAD, Ratio("static on 2 MiB", "SPDK"), Ratio("static on 2 MiB with SGLs", "SPDK")),
+    ),
     Case("two jobs, depth 32", {**_DEEP, "numjobs": "2"}, _AHEAD),
 )
 
@@ -59,6 +64,7 @@ def _contestants(addresses: Sequence[str], spdk: Path | None) -> dict[str, Optio
     return {
         "static": ours,
         "static on 2 MiB": {**ours, "dma_page_size": "2m"},
+        "static on 2 MiB with SGLs": {**ours, "dma_page_size": "2m", "enable_sgl": "1"},
         "sq_doorbell=commit": {**ours, "sq_doorbell": "commit"},
         "strict": {**ours, "iommu_mode": "strict"},
         "strict map_batch": {**ours, "iommu_mode": "strict", "map_batch": "1"},

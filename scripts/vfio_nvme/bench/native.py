@@ -61,7 +61,7 @@ class _Host:
     def resident_kib(self, options: Options) -> float:
         # The shell that fio starts is a child of the process that runs the job.
         job = {**options, **_READ, "iodepth": "32", "number_ios": str(_IOS)}
-        sizes = []
+        sizes: list[int] = []
         for _ in range(5):
             self.fio(render([("memory", {**job, "exec_postrun": "cat /proc/$PPID/smaps_rollup"})]))
             status = (self._scratch / "memory.postrun.txt").read_text()

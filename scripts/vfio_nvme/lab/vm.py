@@ -57,7 +57,7 @@ class Guest:
 
     def _boot(self) -> None:
         if not shutil.which(qemu.PROGRAM):
-            raise ToolError(f"the lab needs {qemu.PROGRAM}. scripts/reproduce installs it.")
+            raise ToolError(f"the lab needs {qemu.PROGRAM}. Install qemu-system-x86.")
         image = kernel.find(self.spec.kernel, self.spec.kernel_modules)
         if self.spec.accelerator == "auto":
             self.spec = replace(self.spec, accelerator="kvm" if _kvm_boots(self.spec) else "tcg")
