@@ -91,7 +91,9 @@ def _rows(axes: Axes, traces: Sequence[Trace]) -> None:
 
 def _note(axes: Axes, position: int, text: str) -> None:
     where = axes.get_yaxis_transform()
-    axes.text(0.99, position, text, transform=where, ha="right", va="center", fontsize=8)
+    style = {"ha": "right", "va": "center", "fontsize": 8}
+    # A long whisker passes behind it.
+    axes.text(0.99, position, text, transform=where, bbox={"color": "white", "pad": 1}, **style)
 
 
 def bars(axes: Axes, traces: Sequence[Trace], metric: Metric) -> None:
