@@ -115,7 +115,8 @@ def _jobs(random: Random, mode: str, block: int) -> list[Job]:
         # The guest has two such pages, and bounce takes both.
         count, common["dma_page_size"] = 1, "1g"
     if count > 1 and random.random() < 0.4:
-        common |= {"jobs_per_queue": random.randint(2, count), **_shape(random, block)}
+        common["jobs_per_queue"] = random.randint(2, count)
+        common |= _shape(random, block)
     bounds = _bounds(random, "shared")
     companions = [mode] if mode == "none" else [mode, mode, *MODES[:-1]]
     modes = [mode, *random.choices(companions, k=count - 1)]
