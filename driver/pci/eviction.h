@@ -1,6 +1,6 @@
 /*
- * VFIO asks for a device back and waits. uio just takes it: an unbind goes unannounced, and a
- * removal also takes the registers' mapping away, so that the next access raises SIGBUS.
+ * VFIO asks for a device back and waits. uio just takes it, unannounced. Depending on the kernel,
+ * a removal or the next driver also revokes the registers' mapping, and an access raises SIGBUS.
  */
 #pragma once
 

@@ -221,9 +221,9 @@ def test_a_hot_unplug_gets_the_device(guest):
     shell(guest, f"while [ -e /sys/bus/pci/devices/{UNPLUGGED} ]; do sleep 0.1; done")
 
 
-def test_a_removal_under_uio_is_no_bus_error(guest, bind):
+def test_a_removal_under_uio(guest, bind):
     def remove(victim):
-        # Stopped, the engine cannot notice before its registers are gone.
+        # Stopped, the engine cannot notice before the device is gone.
         pid = fio_pid(guest)
         victim.shell(f"kill -STOP {pid}; echo 1 >remove; kill -CONT {pid}")
 
