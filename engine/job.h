@@ -68,6 +68,7 @@ struct job {
 	struct thread_data *td;
 	struct io_u **queued;
 	unsigned int queued_count;
+	int until_doorbell; /* I/Os that commits may still post without ringing */
 	/* A ring of completed units: fio is reading from `reported`, and has yet to see `unseen`.
 	 */
 	struct io_u **ready;

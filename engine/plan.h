@@ -34,6 +34,7 @@ struct job_plan {
 	uint64_t largest_transfer, largest_trim;
 	uint32_t trim_ranges;
 	bool replays, defers_doorbell;
+	int ios_per_doorbell; /* at most */
 	uint64_t timeout_ns;
 
 	enum iommu_choice choice;

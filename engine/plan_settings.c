@@ -144,6 +144,15 @@ static struct dma_settings dma_settings_of(const struct engine_options *e)
 	};
 }
 
+/*
+ * Waiting for an empty poll alone lets a deep queue run dry, and job and device then take turns.
+ * A shallow one has too little to batch for an earlier doorbell to pay.
+ */
+static int longest_deferral(unsigned int depth)
+{
+	return depth >= 16 ? (int)depth / 2 : INT_MAX;
+}
+
 int plan_settings(struct thread_data *td, bool loaded, struct job_plan *plan,
 		  struct vn_error *error)
 {
@@ -167,6 +176,7 @@ int plan_settings(struct thread_data *td, bool loaded, struct job_plan *plan,
 	/* fio waits for its I/O before it sleeps for rate or thinktime, but not for these. */
 	plan->defers_doorbell =
 		!e->sq_doorbell_at_commit && !plan->replays && !o->flow && !o->verify_async;
+	plan->ios_per_doorbell = plan->defers_doorbell ? longest_deferral(o->iodepth) : 1;
 	plan->timeout_ns = e->io_timeout_us * NS_PER_US;
 	plan->choice = e->iommu_mode == MODE_NONE ? IOMMU_CHOICE_PHYSICAL : e->iommu_backend;
 	plan->dma = dma_settings_of(e);

@@ -90,12 +90,19 @@ static __attribute__((noinline)) void stage(struct job *job, struct request *req
 
 static __attribute__((noinline)) void finish_commit(struct job *job)
 {
+	bool rings = job->until_doorbell <= 0;
+
 	for (struct lane *lane = job->lanes; lane < job->lanes_end; lane++) {
 		if (lane->staged.first)
 			post_staged(lane);
-		else if (!job->plan.defers_doorbell && !lane->shared && !lane->dead)
+		if (rings && !lane->dead) {
+			lane_lock(lane);
 			nvme_queue_announce(lane->queue);
+			lane_unlock(lane);
+		}
 	}
+	if (rings)
+		job->until_doorbell = job->plan.ios_per_doorbell;
 	job->has_staged = false;
 }
 
@@ -117,6 +124,7 @@ static __attribute__((noinline)) int commit(struct thread_data *td, struct job *
 	struct io_u **units = job->queued, **end = units + job->queued_count;
 
 	io_u_mark_submit(td, job->queued_count);
+	job->until_doorbell -= (int)job->queued_count;
 	job->queued_count = 0;
 	for (struct io_u **unit = units; unit < end; unit++) {
 		struct request *request = (*unit)->engine_data;
@@ -128,7 +136,7 @@ static __attribute__((noinline)) int commit(struct thread_data *td, struct job *
 		if (RARELY(!post_direct(lane, request, *unit)))
 			stage(job, request);
 	}
-	if (job->has_staged || !job->plan.defers_doorbell)
+	if (job->has_staged || job->until_doorbell <= 0)
 		finish_commit(job);
 	if (fio_fill_issue_time(td))
 		stamp_issue_time(td, units, end);
