@@ -28,6 +28,8 @@ def _iommu(spec: GuestSpec) -> list[str]:
 
 def _kernel_arguments(spec: GuestSpec) -> str:
     words = ["console=ttyS0", "quiet", "panic=-1", "no_timer_check", "tsc=reliable"]
+    # QEMU can reuse the code that it has translated only at the same addresses.
+    words.append("norandmaps")
     # Keeps the kernel's driver off the controllers until the guest's script binds them.
     words.append(f"pci-stub.ids={_NVME_PCI_ID}")
     if spec.iommu == "intel":
