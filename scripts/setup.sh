@@ -34,6 +34,7 @@ test	libcmocka-dev		test -e /usr/include/cmocka.h
 test	mypy			/usr/bin/python3 -c 'import mypy'
 test	nvme-cli		command -v nvme
 test	pciutils		command -v setpci
+test	procps			command -v pgrep
 test	python3-hypothesis	/usr/bin/python3 -c 'import hypothesis'
 test	python3-pytest		/usr/bin/python3 -c 'import pytest'
 test	python3-pytest-xdist	/usr/bin/python3 -c 'import xdist'
