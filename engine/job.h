@@ -59,6 +59,7 @@ struct lane {
 
 	struct job *job;
 	struct device *device;
+	struct nvme_listener listener;
 	struct channel *channel;
 	struct dma_mapper *mapper, *metadata_mapper;
 	uint64_t entry_size;

@@ -69,6 +69,15 @@ static void enable_direct_path(struct lane *lane)
 		job->only_queue = lane->queue;
 }
 
+/* Ends a job that sleeps, as fio's own signal handler does. It finds the cause when it wakes. */
+static void wake_job(struct nvme_listener *listener, const struct vn_error *cause)
+{
+	struct thread_data *td = OWNER_OF(listener, struct lane, listener)->job->td;
+
+	td_verror(td, cause->code, ENGINE_NAME);
+	fio_mark_td_terminate(td);
+}
+
 static int acquire(struct lane *lane, struct vn_error *error)
 {
 	struct job *job = lane->job;
@@ -76,7 +85,9 @@ static int acquire(struct lane *lane, struct vn_error *error)
 
 	lane->device = device_acquire(&lane->plan.probe->facts.address, job->plan.choice,
 				      job->plan.timeout_ns, error);
-	if (!lane->device || check_unchanged(lane, error))
+	if (!lane->device ||
+	    nvme_controller_add_listener(lane->device->controller, &lane->listener, error) ||
+	    check_unchanged(lane, error))
 		return -1;
 	const struct dma_device *dma = &lane->device->controller->dma;
 
@@ -101,7 +112,7 @@ static int acquire(struct lane *lane, struct vn_error *error)
 int lane_open(struct lane *lane, struct job *job, const struct lane_plan *plan,
 	      struct vn_error *error)
 {
-	*lane = (struct lane){ .job = job, .plan = *plan };
+	*lane = (struct lane){ .job = job, .plan = *plan, .listener.failed = wake_job };
 	if (acquire(lane, error)) {
 		vn_error_name(error, plan->probe->facts.address.name);
 		return -1;
@@ -116,6 +127,10 @@ void lane_close(struct lane *lane)
 	struct dma_mapper *mappers[] = { lane->mapper, lane->metadata_mapper };
 	struct vn_error error;
 
+	if (!lane->device)
+		return;
+	if (nvme_controller_remove_listener(lane->device->controller, &lane->listener, &error))
+		lane_stop_job(lane, &error);
 	if (lane->channel) {
 		if (!lane->shared)
 			count_doorbells(lane);
@@ -128,6 +143,6 @@ void lane_close(struct lane *lane)
 			nvme_controller_fail(lane->device->controller, &error);
 			lane_stop_job(lane, &error);
 		}
-	if (lane->device && device_release(lane->device, &error))
+	if (device_release(lane->device, &error))
 		lane_stop_job(lane, &error);
 }

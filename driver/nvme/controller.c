@@ -50,6 +50,16 @@ static void describe_request(struct vn_error *cause)
 		     "controller was stopped. Bind it again before the next run.");
 }
 
+static int unlock_with_failure(struct nvme_controller *controller, struct vn_error *error)
+{
+	bool failed = nvme_controller_failed(controller);
+
+	if (failed)
+		*error = controller->failure;
+	pthread_mutex_unlock(&controller->stop_lock);
+	return failed ? -1 : 0;
+}
+
 int nvme_controller_fail(struct nvme_controller *controller, struct vn_error *cause)
 {
 	pthread_mutex_lock(&controller->stop_lock);
@@ -61,10 +71,31 @@ int nvme_controller_fail(struct nvme_controller *controller, struct vn_error *ca
 		controller->failure = *cause;
 		atomic_store(&controller->failed, true);
 		(evicted ? stop_after_eviction : stop)(controller);
+		for (struct nvme_listener *each = controller->listeners; each; each = each->next)
+			each->failed(each, cause);
 	}
-	*cause = controller->failure;
-	pthread_mutex_unlock(&controller->stop_lock);
-	return -1;
+	return unlock_with_failure(controller, cause);
+}
+
+int nvme_controller_add_listener(struct nvme_controller *controller, struct nvme_listener *listener,
+				 struct vn_error *error)
+{
+	pthread_mutex_lock(&controller->stop_lock);
+	listener->next = controller->listeners;
+	controller->listeners = listener;
+	return unlock_with_failure(controller, error);
+}
+
+int nvme_controller_remove_listener(struct nvme_controller *controller,
+				    struct nvme_listener *listener, struct vn_error *error)
+{
+	struct nvme_listener **link = &controller->listeners;
+
+	pthread_mutex_lock(&controller->stop_lock);
+	while (*link != listener)
+		link = &(*link)->next;
+	*link = listener->next;
+	return unlock_with_failure(controller, error);
 }
 
 int nvme_controller_check(struct nvme_controller *controller, struct vn_error *error)

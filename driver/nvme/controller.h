@@ -7,6 +7,12 @@
 #include "nvme/identify.h"
 #include "nvme/queue.h"
 
+/* Hears of a controller's failure, on the thread that stopped it. It must not use the controller. */
+struct nvme_listener {
+	void (*failed)(struct nvme_listener *listener, const struct vn_error *cause);
+	struct nvme_listener *next;
+};
+
 struct nvme_controller {
 	atomic_bool failed;
 	struct pci_facts facts;
@@ -24,6 +30,7 @@ struct nvme_controller {
 
 	pthread_mutex_t stop_lock;
 	struct vn_error failure;
+	struct nvme_listener *listeners;
 	struct service_task kernel_request;
 };
 
@@ -48,6 +55,12 @@ static inline bool nvme_controller_failed(const struct nvme_controller *controll
  * `cause` is kept, and is what every caller finds there afterwards.
  */
 int nvme_controller_fail(struct nvme_controller *controller, struct vn_error *cause);
+
+/* Both fail, with the cause, if the controller has been stopped. They take effect all the same. */
+int nvme_controller_add_listener(struct nvme_controller *controller, struct nvme_listener *listener,
+				 struct vn_error *error);
+int nvme_controller_remove_listener(struct nvme_controller *controller,
+				    struct nvme_listener *listener, struct vn_error *error);
 
 /* Asks the controller how it is, which takes a register read, and fails it if need be. */
 int nvme_controller_check(struct nvme_controller *controller, struct vn_error *error);

@@ -193,6 +193,16 @@ def test_a_lost_controller_ends_its_jobs_and_no_others(guest, bind, fault, kind)
     assert_a_new_run_works(guest, nsid=1, **victims[0])
 
 
+def test_an_unbind_ends_a_sleeping_job_and_honours_exitall_on_error(guest, bind):
+    jobs = {"asleep": {"filename": f"{FAULTY}/1", "thinktime": "1h", "iodepth": 1}}
+    jobs["bystander"] = {"filename": HEALTHY, "rate_iops": 500}
+    number = start_io(guest, jobs, count=1, exitall_on_error=1)
+    FAULTS["unbind"].cause(Victim(guest, FAULTY, THROTTLE, number))
+    run = finish_fio(guest, number)
+    assert (run.status, [job["error"] for job in run.jobs]) == (1, [errno.ENODEV, 0])
+    assert ["asked for the device back" in message for message in run.messages] == [True]
+
+
 def test_a_timeout_stops_the_controller_before_it_unmaps(guest, bind):
     guest.stall(THROTTLE)
     job = {**ENDLESS, "iommu_mode": "strict", "io_timeout": "500ms"}

@@ -109,6 +109,14 @@ def test_a_failed_controller_ends_its_jobs_and_no_others(fio, fault, cause):
         assert read["total_ios"] == read["io_bytes"] / 4096 == stats["ios"] - stats["errors"]
 
 
+def test_a_failed_controller_ends_sleeping_jobs_with_its_cause(fio):
+    asleep = {"rw": "read", "thinktime": "1h", "numjobs": 2, "jobs_per_queue": 2}
+    jobs = {"asleep": asleep, "busy": {"rw": "read", "startdelay": "200ms"}}
+    result = fio(jobs, "fault=fatal,after=100", flavour="tsan")
+    assert result.status == 3
+    assert ["fatal status" in stat["failure"] for stat in result.stats] == [True] * 3
+
+
 @pytest.mark.parametrize(
     ("fault", "cause"),
     [
