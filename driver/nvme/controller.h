@@ -7,7 +7,7 @@
 #include "nvme/identify.h"
 #include "nvme/queue.h"
 
-/* Hears of a controller's failure, on the thread that stopped it. It must not use the controller. */
+/* Hears of a failure, on the thread that stopped the controller, which it must not use. */
 struct nvme_listener {
 	void (*failed)(struct nvme_listener *listener, const struct vn_error *cause);
 	struct nvme_listener *next;
