@@ -1,8 +1,9 @@
 """Every contestant in one boot, each kind of driver on an identical controller of its own."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 from ..analysis import raw
 from ..errors import ToolError
@@ -19,6 +20,9 @@ _BATCHES = {**_DEEP, "iodepth_batch_submit": "32", "iodepth_batch_complete_min":
 _KERNEL = ("libaio", "io_uring", "io_uring_cmd")
 _AHEAD = (Ratio("static", "SPDK", Target(1)),)
 _DOORBELL_IOS = 4096
+_SPDK_TRIES = 3
+_KILLED = 137
+_Result = TypeVar("_Result")
 
 _CASES = (
     Case(
@@ -52,7 +56,12 @@ _CASES = (
         "128 KiB reads, depth 32",
         {**_DEEP, "bs": "128k"},
         # SPDK's own buffers are on 2 MiB pages, and it describes them with SGLs.
-        (*_AHEAD, Ratio("static on 2 MiB", "SPDK"), Ratio("static on 2 MiB with SGLs", "SPDK")),
+        (
+            *_AHEAD,
+            Ratio("static with SGLs", "SPDK"),
+            Ratio("static on 2 MiB", "SPDK"),
+            Ratio("static on 2 MiB with SGLs", "SPDK"),
+        ),
     ),
     Case("two jobs, depth 32", {**_DEEP, "numjobs": "2"}, _AHEAD),
 )
@@ -63,6 +72,7 @@ def _contestants(addresses: Sequence[str], spdk: Path | None) -> dict[str, Optio
     kernel = {"filename": "/dev/nvme0n1", "direct": "1", "thread": "1"}
     return {
         "static": ours,
+        "static with SGLs": {**ours, "enable_sgl": "1"},
         "static on 2 MiB": {**ours, "dma_page_size": "2m"},
         "static on 2 MiB with SGLs": {**ours, "dma_page_size": "2m", "enable_sgl": "1"},
         "sq_doorbell=commit": {**ours, "sq_doorbell": "commit"},
@@ -93,19 +103,44 @@ def _cases(spdk: Path | None, only: str) -> list[Case]:
     return [case for case in cases if case.ratios]
 
 
-def _fio(guest: Guest, jobs: str) -> dict[str, raw.Row]:
-    script = f"cd $(mktemp -d); touch stats; cat >job.fio <<'END'\n{jobs}END\n"
-    result = guest.run(f"{script}fio --output-format=json job.fio && echo STATS && cat stats", 900)
+class HangError(ToolError):
+    pass
+
+
+def _fio(guest: Guest, jobs: str, seconds_each: float) -> dict[str, raw.Row]:
+    limit = 30 + jobs.count("ioengine=") * (seconds_each + 3)
+    result = guest.run(
+        f"cd $(mktemp -d); touch stats; cat >job.fio <<'END'\n{jobs}END\n"
+        f"timeout -s KILL {limit:.0f} fio --output-format=json job.fio && echo STATS && cat stats",
+        limit + 60,
+    )
+    if result.status == _KILLED:
+        raise HangError(f"fio did not end in {limit:.0f} s in the lab.")
     if result.status:
         raise ToolError(f"fio failed in the lab:\n{tail(result.stderr)}")
     output, _, stats = result.stdout.rpartition("STATS\n")
     return rows_of(output, stats)
 
 
+def despite_hangs(attempt: Callable[[], _Result], with_spdk: bool) -> _Result:
+    """SPDK's plugin has no timeout, and sometimes hangs in the lab. No other hang is forgiven."""
+    for _ in range(_SPDK_TRIES - 1 if with_spdk else 0):
+        try:
+            return attempt()
+        except HangError as hang:
+            say(f"{hang} SPDK's plugin was among its jobs; running them again")
+    return attempt()
+
+
 def _doorbells(guest: Guest, name: str, options: Options, depth: int, most: float) -> Figure:
     job = {**options, **_READ, "iodepth": str(depth), "number_ios": str(_DOORBELL_IOS)}
-    with guest.tracer.counting("pci_nvme_mmio_doorbell_*", "pci_nvme_io_cmd") as counts:
-        _fio(guest, render([("doorbells", job)]))
+
+    def count() -> dict[str, int]:
+        with guest.tracer.counting("pci_nvme_mmio_doorbell_*", "pci_nvme_io_cmd") as counts:
+            _fio(guest, render([("doorbells", job)]), 30)
+        return counts
+
+    counts = despite_hangs(count, name == "SPDK")
     commands = counts.pop("pci_nvme_io_cmd")
     return Figure(
         f"depth {depth}: doorbell writes for each I/O, {name}",
@@ -148,7 +183,7 @@ def measure(rounds: int, seconds: float, spdk: Path | None, only: str) -> list[F
 
         def one_round(jobs: str) -> dict[str, raw.Row]:
             say("timing a round in the lab")
-            return _fio(guest, jobs)
+            return despite_hangs(lambda: _fio(guest, jobs, seconds), "traddr=" in jobs)
 
         results = run_rounds(cases, timed, rounds, one_round) if cases else {}
         figures = [figure for case in cases for figure in paired(case, results)]
