@@ -9,7 +9,7 @@ static __attribute__((noinline)) void account(struct request *request, uint16_t 
 {
 	struct lane *lane = request->lane;
 
-	if (request->state == REQUEST_DIRECT) {
+	if (request->state != REQUEST_POSTED) {
 		request_adopt_direct(request);
 	} else {
 		lane->outstanding--;
@@ -194,13 +194,23 @@ int complete_getevents(struct thread_data *td, unsigned int least, unsigned int 
 		}
 		struct request *request = nvme_queue_owner(queue, tail);
 
-		if (RARELY(!request || request->state != REQUEST_DIRECT ||
-			   nvme_completion_status(tail)))
+		if (RARELY(!request || nvme_completion_status(tail)))
 			break;
-		nvme_queue_advance(queue, tail);
-		job_hand_back(job, request);
-		if (++count == most)
-			return report(job, count);
+		if (request->state == REQUEST_DIRECT) {
+			nvme_queue_advance(queue, tail);
+			job_hand_back(job, request);
+			count++;
+		} else if (request->state == REQUEST_MAPPED) {
+			nvme_queue_advance(queue, tail);
+			request_finish(request);
+			count = job->ready_end - job->unseen;
+			if (RARELY(!job->only_queue))
+				break;
+		} else {
+			break;
+		}
+		if (count >= most)
+			return report(job, most);
 	}
 	return wait_on_all_lanes(job, least, most);
 }

@@ -7,6 +7,7 @@
 enum request_state {
 	REQUEST_IDLE,
 	REQUEST_DIRECT,	  /* at the device as one command, with nothing to undo afterwards */
+	REQUEST_MAPPED,	  /* the same, but its buffer must be released */
 	REQUEST_POSTED,	  /* at the device, or waiting for room in the queue */
 	REQUEST_FINISHED, /* the device is done with it, and fio does not have it back yet */
 };
@@ -70,14 +71,14 @@ struct job {
 	struct io_u **queued;
 	unsigned int queued_count;
 	int until_doorbell; /* I/Os that commits may still post without ringing */
-	/* A ring of completed units: fio is reading from `reported`, and has yet to see `unseen`.
-	 */
+	/* A ring of completed units. fio reads from `reported`, and has yet to see `unseen`. */
 	struct io_u **ready;
 	unsigned int ready_mask, reported, unseen, ready_end;
 	struct lane *lanes, *lanes_end, *next_lane;
 	struct nvme_queue *only_queue; /* of a job whose one lane has a direct path; else NULL */
 	unsigned int polls;
 	bool prepares, refills, has_staged;
+	bool maps; /* its policy has work to do for each I/O */
 
 	uint64_t next_watch_ns;
 	struct request *requests;
@@ -149,7 +150,7 @@ void complete_wait_for(struct job *job, const struct io_u *unit);
 void complete_drain(struct job *job);
 void complete_poll(struct lane *lane, unsigned int most);
 
-/* request.c: an I/O that is not on the direct path. */
+/* request.c: what the direct path leaves to the general one. */
 enum io_kind request_kind(const struct job *job, const struct io_u *unit);
 /* Checks and describes it; if that fails, it has been handed back. */
 bool request_start(struct request *request);

@@ -56,8 +56,8 @@ static void enable_direct_path(struct lane *lane)
 	const struct lane_plan *plan = &lane->plan;
 
 	lane->capacity = plan->format.blocks * plan->format.block_bytes;
-	if (job->plan.dma.policy->map || plan->splits || lane->shared ||
-	    job->plan.does[KIND_COMPARE] || !nvme_format_is_plain(&plan->format))
+	if (plan->splits || lane->shared || job->plan.does[KIND_COMPARE] ||
+	    !nvme_format_is_plain(&plan->format))
 		return;
 	lane->block_mask = plan->format.block_bytes - 1;
 	lane->block_shift = (unsigned int)__builtin_ctz(plan->format.block_bytes);

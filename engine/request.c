@@ -216,9 +216,10 @@ void request_adopt_direct(struct request *request)
 		[KIND_READ] = { .name = "Read" }, [KIND_WRITE] = { .name = "Write" }
 	};
 
-	/* With no `access`, there is nothing to release. */
 	request->kind = (uint8_t)request->unit->ddir;
-	request->io.operation = &names[request->kind];
+	/* With no `access`, there is nothing to release. */
+	if (request->state == REQUEST_DIRECT)
+		request->io.operation = &names[request->kind];
 	request->status = 0;
 	request->outstanding = 0;
 	request->posting = false;

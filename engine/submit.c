@@ -1,22 +1,26 @@
 /* From fio's queue hook to the submission ring. All of it counts in fio's slat. */
 #include "job.h"
 
-/* Posts a plain read or write from a resident pool. False leaves it to the general path. */
-static inline bool post_direct(struct lane *lane, struct request *request, const struct io_u *unit)
+/* Whether it is a read or write that needs no more checks, and one plain command. */
+static inline bool is_direct(const struct lane *lane, const struct io_u *unit)
 {
 	unsigned int kind = unit->ddir;
 	uint64_t offset = unit->offset, bytes = unit->xfer_buflen;
 
-	if (kind > KIND_WRITE || bytes - 1 >= lane->direct_bytes[kind] ||
-	    (offset | bytes) & lane->block_mask || offset >= lane->capacity ||
-	    offset + bytes > lane->capacity)
-		return false;
-	request->state = REQUEST_DIRECT;
+	return kind <= KIND_WRITE && bytes - 1 < lane->direct_bytes[kind] &&
+	       !((offset | bytes) & lane->block_mask) && offset < lane->capacity &&
+	       offset + bytes <= lane->capacity;
+}
+
+static inline void post_direct(struct lane *lane, struct request *request, const struct io_u *unit,
+			       const struct dma_view *view, uint64_t offset)
+{
+	uint64_t bytes = unit->xfer_buflen;
+
 	lane->counters.direct_ios++;
-	nvme_io_post_whole(lane->queue, &lane->plan.format, &lane->plan.operations[kind],
-			   offset >> lane->block_shift, (uint32_t)(bytes >> lane->block_shift),
-			   &lane->pool_view, (uintptr_t)unit->xfer_buf, bytes, request);
-	return true;
+	nvme_io_post_whole(lane->queue, &lane->plan.format, &lane->plan.operations[unit->ddir],
+			   unit->offset >> lane->block_shift,
+			   (uint32_t)(bytes >> lane->block_shift), view, offset, bytes, request);
 }
 
 /* The caller holds the lane's lock. */
@@ -58,17 +62,24 @@ static int map_staged(struct lane *lane, struct vn_error *error)
 	return data ? dma_map(lane->mapper, data, error) : 0;
 }
 
+static __attribute__((cold)) void fail_staged(struct lane *lane, struct vn_error *error)
+{
+	struct request *request;
+
+	lane_stop_job(lane, error);
+	while ((request = request_list_take(&lane->staged))) {
+		request_fail(request, error->code, "its batch could not be mapped");
+		request_finish(request);
+	}
+}
+
 static void post_staged(struct lane *lane)
 {
 	struct request *request;
 	struct vn_error error;
 
 	if (RARELY(map_staged(lane, &error))) {
-		lane_stop_job(lane, &error);
-		while ((request = request_list_take(&lane->staged))) {
-			request_fail(request, error.code, "its batch could not be mapped");
-			request_finish(request);
-		}
+		fail_staged(lane, &error);
 		return;
 	}
 	lane_lock(lane);
@@ -119,6 +130,79 @@ static inline void stamp_issue_time(struct thread_data *td, struct io_u **units,
 	td->last_issue = now;
 }
 
+static inline struct request *begin(const struct io_u *unit)
+{
+	struct request *request = unit->engine_data;
+
+	request->lane = FILE_ENG_DATA(unit->file);
+	request->watched_since_ns = 0;
+	request->moved = false;
+	return request;
+}
+
+static inline void post_resident(struct job *job, struct io_u **units, struct io_u **end)
+{
+	for (; units < end; units++) {
+		struct request *request = begin(*units);
+
+		if (RARELY(!is_direct(request->lane, *units))) {
+			stage(job, request);
+			continue;
+		}
+		request->state = REQUEST_DIRECT;
+		post_direct(request->lane, request, *units, &request->lane->pool_view,
+			    (uintptr_t)(*units)->xfer_buf);
+	}
+}
+
+/* Lists a batch's buffers, or returns NULL unless all of it can take the direct path. */
+static inline struct dma_buffer *list_direct(struct lane *lane, struct io_u **units,
+					     struct io_u **end)
+{
+	struct dma_buffer *list = NULL;
+
+	while (end-- > units) {
+		const struct io_u *unit = *end;
+		struct request *request = begin(unit);
+
+		if (RARELY(!is_direct(lane, unit)))
+			return NULL;
+		request->kind = (uint8_t)unit->ddir;
+		request->status = 0;
+		request->io.operation = &lane->plan.operations[unit->ddir];
+		request->data.host = unit->xfer_buf;
+		request->data.bytes = (uint32_t)unit->xfer_buflen;
+		request->data.access = request->io.operation->access;
+		request->data.next = list;
+		list = &request->data;
+	}
+	return list;
+}
+
+/* A batch is mapped with one call, so all of it takes the same path. */
+static inline void post_mapped(struct job *job, struct io_u **units, struct io_u **end)
+{
+	struct lane *lane = job->lanes;
+	struct dma_buffer *list = job->only_queue ? list_direct(lane, units, end) : NULL;
+	struct vn_error error;
+
+	if (RARELY(!list)) {
+		for (; units < end; units++)
+			stage(job, begin(*units));
+	} else if (RARELY(dma_map(lane->mapper, list, &error))) {
+		for (; units < end; units++, lane->counters.other_ios++)
+			request_list_add(&lane->staged, (*units)->engine_data);
+		fail_staged(lane, &error);
+	} else {
+		for (; units < end; units++) {
+			struct request *request = (*units)->engine_data;
+
+			request->state = REQUEST_MAPPED;
+			post_direct(lane, request, *units, &request->data.view, 0);
+		}
+	}
+}
+
 static __attribute__((noinline)) int commit(struct thread_data *td, struct job *job)
 {
 	struct io_u **units = job->queued, **end = units + job->queued_count;
@@ -126,16 +210,10 @@ static __attribute__((noinline)) int commit(struct thread_data *td, struct job *
 	io_u_mark_submit(td, job->queued_count);
 	job->until_doorbell -= (int)job->queued_count;
 	job->queued_count = 0;
-	for (struct io_u **unit = units; unit < end; unit++) {
-		struct request *request = (*unit)->engine_data;
-		struct lane *lane = FILE_ENG_DATA((*unit)->file);
-
-		request->lane = lane;
-		request->watched_since_ns = 0;
-		request->moved = false;
-		if (RARELY(!post_direct(lane, request, *unit)))
-			stage(job, request);
-	}
+	if (job->maps)
+		post_mapped(job, units, end);
+	else
+		post_resident(job, units, end);
 	if (job->has_staged || job->until_doorbell <= 0)
 		finish_commit(job);
 	if (fio_fill_issue_time(td))

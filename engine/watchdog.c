@@ -6,8 +6,8 @@
 
 static bool at_device(const struct request *request, const struct lane *lane)
 {
-	return request->lane == lane &&
-	       (request->state == REQUEST_DIRECT || request->state == REQUEST_POSTED);
+	return request->lane == lane && request->state != REQUEST_IDLE &&
+	       request->state != REQUEST_FINISHED;
 }
 
 void watchdog_abandon(struct lane *lane, struct vn_error *cause)
@@ -28,7 +28,7 @@ void watchdog_abandon(struct lane *lane, struct vn_error *cause)
 	for (request = job->requests; request < job->requests + job->request_count; request++) {
 		if (!at_device(request, lane))
 			continue;
-		if (request->state == REQUEST_DIRECT)
+		if (request->state != REQUEST_POSTED)
 			request_adopt_direct(request);
 		request_fail(request, cause->code, "the controller was stopped");
 		request_finish(request);

@@ -34,13 +34,3 @@ int dma_mapper_close(struct dma_mapper *mapper, struct dma_counters *total, stru
 	free(mapper);
 	return result;
 }
-
-int dma_map(struct dma_mapper *mapper, struct dma_buffer *list, struct vn_error *error)
-{
-	if (mapper->settings.policy->map)
-		return mapper->settings.policy->map(mapper, list, error);
-	for (struct dma_buffer *buffer = list; buffer; buffer = buffer->next)
-		buffer->view = dma_view_from(mapper->resident,
-					     (uint64_t)(buffer->host - mapper->pool->memory.host));
-	return 0;
-}

@@ -50,8 +50,7 @@ struct dma_policy {
 	int (*open)(struct dma_mapper *mapper, struct vn_error *error);
 	/* Also called after a failed `open`. */
 	int (*close)(struct dma_mapper *mapper, struct vn_error *error);
-	/* Sets each listed buffer's view. After a failure none may be used, but all are released.
-	 */
+	/* Sets each listed buffer's view. After a failure use none, but release them all. */
 	int (*map)(struct dma_mapper *mapper, struct dma_buffer *list, struct vn_error *error);
 	/*
 	 * Takes a buffer that the device is done with, and lists those that may now go back to
@@ -70,7 +69,16 @@ struct dma_mapper *dma_mapper_open(const struct dma_settings *settings, const st
 /* Takes all access away, adds the mapper's counters to `total`, and frees it. */
 int dma_mapper_close(struct dma_mapper *mapper, struct dma_counters *total, struct vn_error *error);
 
-int dma_map(struct dma_mapper *mapper, struct dma_buffer *list, struct vn_error *error);
+static inline int dma_map(struct dma_mapper *mapper, struct dma_buffer *list,
+			  struct vn_error *error)
+{
+	if (mapper->settings.policy->map)
+		return mapper->settings.policy->map(mapper, list, error);
+	for (struct dma_buffer *buffer = list; buffer; buffer = buffer->next)
+		buffer->view = dma_view_from(mapper->resident,
+					     (uint64_t)(buffer->host - mapper->pool->memory.host));
+	return 0;
+}
 
 static inline int dma_release(struct dma_mapper *mapper, struct dma_buffer *buffer,
 			      struct dma_buffer **freed, struct vn_error *error)
