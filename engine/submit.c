@@ -161,8 +161,8 @@ static inline struct dma_buffer *list_direct(struct lane *lane, struct io_u **un
 {
 	struct dma_buffer *list = NULL;
 
-	while (end-- > units) {
-		const struct io_u *unit = *end;
+	while (end > units) {
+		const struct io_u *unit = *--end;
 		struct request *request = begin(unit);
 
 		if (RARELY(!is_direct(lane, unit)))

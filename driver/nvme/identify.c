@@ -80,6 +80,7 @@ int nvme_parse_controller(const uint8_t *data, struct nvme_controller_info *info
 
 	if (!entry_size_fits(sqes, 6) || !entry_size_fits(cqes, 4))
 		return absurd(error, "queue entry sizes %#x and %#x", sqes, cqes);
+	info->vendor = (uint16_t)nvme_field(data, 0, 2);
 	copy_text(info->serial, data + 4, sizeof(info->serial) - 1);
 	copy_text(info->model, data + 24, sizeof(info->model) - 1);
 	info->most_transfer_bytes =
@@ -144,7 +145,8 @@ static int parse_protection(uint8_t dps, struct nvme_namespace *ns, struct vn_er
 
 int nvme_parse_namespace(const uint8_t *data, struct nvme_namespace *ns, struct vn_error *error)
 {
-	unsigned int formats = data[25] + 1U, flbas = data[26];
+	/* NLBAF counts from 0. The formats with unique attributes, NULBAF, follow those. */
+	unsigned int formats = data[25] + 1U + data[82], flbas = data[26];
 	unsigned int index = (flbas & 0xf) | (formats > 16 ? flbas >> 1 & 0x30 : 0);
 	unsigned int shift = data[130 + 4 * index];
 
@@ -158,6 +160,7 @@ int nvme_parse_namespace(const uint8_t *data, struct nvme_namespace *ns, struct 
 	ns->metadata_bytes = (uint32_t)nvme_field(data, 128 + 4 * index, 2);
 	ns->extended = ns->metadata_bytes && flbas & 0x10;
 	ns->write_protected = data[99] & 1;
+	ns->deallocates_zeroes = data[33] & 8;
 	if (!ns->blocks || ns->blocks > LARGEST_NAMESPACE / (ns->data_bytes + ns->metadata_bytes))
 		return absurd(error, "a namespace of %" PRIu64 " blocks", ns->blocks);
 	/* Each part of a split I/O must start on a dword. */

@@ -27,7 +27,7 @@ struct nvme_controller_info {
 	/* From Identify. */
 	char serial[21], model[41];
 	uint32_t shutdown_ms, highest_nsid;
-	uint16_t optional_commands;
+	uint16_t vendor, optional_commands;
 	bool sgl, extended_formats;
 	uint64_t most_transfer_bytes;
 	/* 0 where the controller states no limit. */
@@ -41,7 +41,7 @@ struct nvme_namespace {
 	uint32_t data_bytes, metadata_bytes; /* for each block */
 	uint8_t format_index;
 	bool extended; /* metadata follows each block's data, in the same buffer */
-	bool write_protected;
+	bool write_protected, deallocates_zeroes;
 	/* End-to-end protection: type 0 is none. */
 	uint8_t protection_type, protection_bytes;
 	bool protection_first;

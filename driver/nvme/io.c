@@ -1,5 +1,7 @@
 #include "nvme/io.h"
 
+#define VENDOR_OF_QEMU 0x1b36
+
 static const struct {
 	uint8_t opcode;
 	uint16_t needs;
@@ -122,6 +124,11 @@ int nvme_operation_for(enum nvme_io_opcode opcode, const struct nvme_controller_
 			error, ENOTSUP,
 			"the controller has no %s command. Remove what asks for it from the job.",
 			operation->name);
+	/* QEMU's Write Zeroes deallocates without saying so. */
+	if (operation->control & NVME_DEALLOCATE && !ns->deallocates_zeroes &&
+	    controller->vendor != VENDOR_OF_QEMU)
+		return vn_fail(error, ENOTSUP,
+			       "Write Zeroes cannot deallocate in this namespace. Remove deac.");
 	if (!operation->most_blocks)
 		return vn_fail(
 			error, EPROTO,

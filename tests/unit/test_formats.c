@@ -109,12 +109,54 @@ static void a_command_needs_its_bit_or_a_stated_limit(void **state)
 	}
 }
 
+/* Format 1 has blocks of 512 bytes, and format 17 of 4 KiB. */
+static struct nvme_namespace parsed(uint8_t nulbaf, uint8_t flbas, uint8_t dlfeat)
+{
+	uint8_t data[NVME_IDENTIFY_BYTES] = { [1] = 1, [25] = 15, [134] = 9, [198] = 12 };
+	struct nvme_namespace ns = { 0 };
+	struct vn_error error;
+
+	data[26] = flbas;
+	data[33] = dlfeat;
+	data[82] = nulbaf;
+	assert_int_equal(nvme_parse_namespace(data, &ns, &error), 0);
+	return ns;
+}
+
+static void formats_with_unique_attributes_count(void **state)
+{
+	(void)state;
+	assert_int_equal(parsed(0, 0x21, 0).data_bytes, 512);
+	assert_int_equal(parsed(2, 0x21, 0).data_bytes, 4096);
+}
+
+static void deallocation_must_be_announced(void **state)
+{
+	const struct nvme_controller_info info = { .optional_commands = NVME_HAS_WRITE_ZEROES,
+						   .most_transfer_bytes = 1 << 20 };
+	const struct nvme_io_settings settings = { .deallocate_zeroes = true };
+	const struct nvme_namespace with = parsed(0, 1, 9), without = parsed(0, 1, 1);
+	struct nvme_operation operation;
+	struct vn_error error;
+
+	(void)state;
+	assert_int_equal(
+		nvme_operation_for(NVME_WRITE_ZEROES, &info, &with, &settings, &operation, &error),
+		0);
+	assert_int_equal(nvme_operation_for(NVME_WRITE_ZEROES, &info, &without, &settings,
+					    &operation, &error),
+			 -1);
+	assert_int_equal(error.code, ENOTSUP);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(guards_have_the_published_check_values),
 		cmocka_unit_test(the_host_finds_any_changed_byte),
 		cmocka_unit_test(a_command_needs_its_bit_or_a_stated_limit),
+		cmocka_unit_test(formats_with_unique_attributes_count),
+		cmocka_unit_test(deallocation_must_be_announced),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
