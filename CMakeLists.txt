@@ -20,6 +20,13 @@ if(VFIO_NVME_TESTS)
   add_compile_options(-Werror)
 endif()
 
+# Link-time optimisation inlines the mapping policies' helpers, which run for each I/O.
+if(NOT DEFINED CMAKE_INTERPROCEDURAL_OPTIMIZATION)
+  include(CheckIPOSupported)
+  check_ipo_supported(RESULT lto_works)
+  set(CMAKE_INTERPROCEDURAL_OPTIMIZATION ${lto_works} CACHE BOOL "Link-time optimisation")
+endif()
+
 find_package(Threads REQUIRED)
 include(cmake/FioHeaders.cmake)
 

@@ -1,6 +1,12 @@
 find_library(CMOCKA_LIBRARY cmocka REQUIRED)
 find_program(CLANG_PROGRAM clang REQUIRED)
 
+add_executable(isolation lab/isolation.c)
+target_link_libraries(isolation PRIVATE driver)
+
+# The model must not be inlined into the engine, whose instructions are counted without it.
+set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
+
 # The model stands in for sysfs, the kernel's back ends and the device. Its pci/mmio.h comes first.
 set(model_driver_sources ${DRIVER_SOURCES})
 list(FILTER model_driver_sources EXCLUDE
@@ -59,6 +65,3 @@ foreach(source IN LISTS fuzzers)
   add_test(NAME fuzz_${name} COMMAND ./fuzz-${name} -seed=1 -runs=30000 -max_len=512)
 endforeach()
 add_custom_target(fuzzers ALL DEPENDS ${fuzz_programs})
-
-add_executable(isolation lab/isolation.c)
-target_link_libraries(isolation PRIVATE driver)
