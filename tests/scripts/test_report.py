@@ -181,6 +181,9 @@ def test_shared_queue_answers_its_question(tmp_path):
 
     run = load(write_run(tmp_path / "run", plan("shared-queue"), latency))
     assert "one-queue stays within 10% of static up to 4 threads," in findings.headlines(run)[0]
+    assert "too wide" not in findings.headlines(run)[0]
+    noisy = load(write_run(tmp_path / "noisy", plan("shared-queue"), latency, noise=0.2))
+    assert "too wide to be sure" in findings.headlines(noisy)[0]
 
 
 def test_the_stages_add_up_to_the_latency():

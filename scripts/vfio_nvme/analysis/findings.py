@@ -118,15 +118,21 @@ def _tolerance_sentences(run: Run, name: str, panel: str, tolerance: int) -> Ite
         sign = 1 if metric.higher_is_better else -1
         held = list(takewhile(lambda each: sign * (each[1].value - 1) >= -tolerance / 100, ratios))  # noqa: B023
         goal = f"within {tolerance}% of {described.baseline}"
+        bound = 1 - sign * tolerance / 100
+        sure = all(
+            ratio.low is not None and ratio.high is not None and not ratio.low < bound < ratio.high
+            for _, ratio in ratios[: len(held) + 1]
+        )
+        doubt = "" if sure else " The intervals are too wide to be sure of that."
         if held:
             x, ratio = held[-1]
             extent = ", the most that was measured" if len(held) == len(ratios) else ""
             yield (
                 f"{series} stays {goal} up to {x} {sweep_name(experiment.sweep)}{extent}, "
-                f"where its {metric.name} is {ratio.change()}."
+                f"where its {metric.name} is {ratio.change()}.{doubt}"
             )
         elif ratios:
-            yield f"{series} is not {goal} even at {ratios[0][0]}: {ratios[0][1].change()}."
+            yield f"{series} is not {goal} even at {ratios[0][0]}: {ratios[0][1].change()}.{doubt}"
 
 
 def sentences(run: Run, name: str) -> list[str]:
