@@ -186,6 +186,14 @@ def test_shared_queue_answers_its_question(tmp_path):
     assert "too wide to be sure" in findings.headlines(noisy)[0]
 
 
+def test_a_round_that_ends_late_is_marked_as_stalled(tmp_path):
+    run = load(write_run(tmp_path / "run", plan("5.3")))
+    late = run.samples[0]
+    late.row["runtime_ms"] = 61_000
+    marked = [p.key for p in run.manifest.points if "stalled" in findings.shortfalls(run, p)]
+    assert marked == [late.point]
+
+
 def test_the_stages_add_up_to_the_latency():
     row = {"map_ns_per_io": 3, "unmap_ns_per_io": 5, "copy_ns_per_io": 2}
     row |= {"submission_ns": 9, "mean_ns": 30}

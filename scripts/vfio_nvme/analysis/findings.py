@@ -12,6 +12,8 @@ from . import intervals, iotlb
 from .metrics import METRICS, Metric
 from .raw import COUNTED, TIMED, Run
 
+# The kernel's driver rides out a lost interrupt after 30 s or more, and fio reports no error.
+_STALL_SECONDS = 10
 _SWEEP_NAMES = {
     "iodepth": "queue depth",
     "numjobs": "threads",
@@ -35,6 +37,11 @@ def shortfalls(run: Run, point: Point) -> dict[str, str]:
         found["incomplete"] = f"{len(samples)} of {point.rounds} rounds are measured"
     if any(sample.row.get("throttled") for sample in samples):
         found["throttled"] = "the drive throttled, or was over its temperature limit"
+    asked = jobfile.duration(point.options.get("runtime", "0"))
+    longest_ms = max((sample.row.get("runtime_ms") or 0 for sample in samples), default=0)
+    overrun = longest_ms / 1000 - asked
+    if asked and overrun > _STALL_SECONDS:
+        found["stalled"] = f"a round ended {overrun:.0f} s late, so an I/O was stuck; see dmesg"
     return found
 
 
