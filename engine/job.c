@@ -27,7 +27,6 @@ static int allocate(struct job *job, struct vn_error *error)
 	job->requests = cache_aligned_alloc(depth * sizeof(*job->requests));
 	job->lanes = cache_aligned_alloc(plan->lane_count * sizeof(*job->lanes));
 	job->until_doorbell = plan->ios_per_doorbell;
-	job->maps = plan->dma.policy->map;
 	job->lanes_end = job->next_lane = job->lanes;
 	if (!job->ready || !job->queued || !job->requests || !job->lanes)
 		return vn_out_of_memory(error);

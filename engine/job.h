@@ -78,7 +78,6 @@ struct job {
 	struct nvme_queue *only_queue; /* of a job whose one lane has a direct path; else NULL */
 	unsigned int polls;
 	bool prepares, refills, has_staged;
-	bool maps; /* its policy has work to do for each I/O */
 
 	uint64_t next_watch_ns;
 	struct request *requests;
@@ -104,6 +103,13 @@ static inline struct request *request_list_take(struct request_list *list)
 	if (request)
 		list->first = request->next;
 	return request;
+}
+
+static inline void request_describe_data(struct request *request)
+{
+	request->data.host = request->unit->xfer_buf;
+	request->data.bytes = (uint32_t)request->unit->xfer_buflen;
+	request->data.access = request->io.operation->access;
 }
 
 static inline void job_hand_back(struct job *job, struct request *request)

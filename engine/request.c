@@ -87,9 +87,8 @@ static void describe_buffers(struct request *request)
 {
 	const struct lane *lane = request->lane;
 
-	request->data.host = request->unit->xfer_buf;
-	request->data.bytes = (uint32_t)request->unit->xfer_buflen;
-	request->data.access = request->metadata.access = request->io.operation->access;
+	request_describe_data(request);
+	request->metadata.access = request->data.access;
 	request->metadata.bytes = (uint32_t)request->io.blocks * lane->plan.format.metadata_bytes;
 	request->data.mapping = request->metadata.mapping = NULL;
 	if (RARELY(host_protects(request)) && request->data.access == IOMMU_DEVICE_READS) {

@@ -170,9 +170,7 @@ static inline struct dma_buffer *list_direct(struct lane *lane, struct io_u **un
 		request->kind = (uint8_t)unit->ddir;
 		request->status = 0;
 		request->io.operation = &lane->plan.operations[unit->ddir];
-		request->data.host = unit->xfer_buf;
-		request->data.bytes = (uint32_t)unit->xfer_buflen;
-		request->data.access = request->io.operation->access;
+		request_describe_data(request);
 		request->data.next = list;
 		list = &request->data;
 	}
@@ -210,7 +208,7 @@ static __attribute__((noinline)) int commit(struct thread_data *td, struct job *
 	io_u_mark_submit(td, job->queued_count);
 	job->until_doorbell -= (int)job->queued_count;
 	job->queued_count = 0;
-	if (job->maps)
+	if (job->plan.dma.policy->map)
 		post_mapped(job, units, end);
 	else
 		post_resident(job, units, end);
