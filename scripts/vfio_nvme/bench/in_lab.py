@@ -123,7 +123,7 @@ def _fio(guest: Guest, jobs: str, seconds_each: float) -> dict[str, raw.Row]:
 
 
 def despite_hangs(attempt: Callable[[], _Result], with_spdk: bool) -> _Result:
-    """SPDK's plugin has no timeout, and sometimes hangs in the lab. No other hang is forgiven."""
+    """SPDK's plugin has no timeout, so a run with it is repeated, whichever of its jobs hung."""
     for _ in range(_SPDK_TRIES - 1 if with_spdk else 0):
         try:
             return attempt()
