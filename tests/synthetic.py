@@ -6,7 +6,7 @@ import random
 
 from vfio_nvme import cli
 from vfio_nvme.experiments.declarations import Catalogue
-from vfio_nvme.experiments.manifest import Manifest
+from vfio_nvme.run.manifest import Manifest
 
 LATENCY_NS = {"none": 10_000, "static": 10_100, "strict": 14_000, "lazy": 12_000}
 LINK = {"gigatransfers": 8.0, "lanes": 4, "payload_bytes": 256}

@@ -9,9 +9,9 @@ import pytest
 from lab.harness import boot, shell
 from synthetic import tool
 from vfio_nvme import paths
-from vfio_nvme.analysis import raw
-from vfio_nvme.experiments import jobfile, manifest
 from vfio_nvme.lab.spec import Controller, Namespace
+from vfio_nvme.run import jobfile, manifest, raw
+from vfio_nvme.run.results import COUNTED
 
 TOOL = shlex.quote(str(paths.TOOL))
 FIRST, SECOND = "0000:01:00.0", "0000:02:00.0"
@@ -179,7 +179,7 @@ def test_a_read_only_run_writes_nothing_and_counts_invalidations(guest, share):
         shell(guest, reproduce(share, out, only="counted"))
     assert counts == dict.fromkeys(WRITES, 0)
     run = raw.load(out, manifest.load(out))
-    (counted,) = run.rounds(run.manifest.points[0], raw.COUNTED).values()
+    (counted,) = run.rounds(run.manifest.points[0], COUNTED).values()
     # Starting and stopping adds a few.
     assert 1 <= counted.row["iotlb_invalidations_per_io"] < 1.2
     assert 1 <= counted.row["iotlb_misses_per_io"] < 1.5

@@ -7,7 +7,8 @@ import shutil
 import pytest
 
 from synthetic import plan, tool, usual, write_run
-from vfio_nvme.analysis import compare, raw
+from vfio_nvme.analysis import compare
+from vfio_nvme.run.results import TIMED, Run, Sample
 
 
 def slower(factor, *series):
@@ -150,13 +151,11 @@ def test_false_alarms_stay_under_five_percent_of_comparisons(runs, drift):
     def run():
         level = {p.key: generator.lognormvariate(0, drift) for p in manifest.points}
         samples = [
-            raw.Sample(
-                p.key, n, raw.TIMED, {"median_ns": level[p.key] * generator.lognormvariate(9, 0.1)}
-            )
+            Sample(p.key, n, TIMED, {"median_ns": level[p.key] * generator.lognormvariate(9, 0.1)})
             for p in manifest.points
             for n in range(p.rounds)
         ]
-        return raw.Run("run", manifest, samples)
+        return Run("run", manifest, samples)
 
     sides = (([run() for _ in range(runs)] for _ in "ab") for _ in range(200))
     assert sum(bool(compare.compare(*pair, 0).regressions) for pair in sides) < 10

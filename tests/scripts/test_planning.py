@@ -9,9 +9,10 @@ import pytest
 from synthetic import plan, tool
 from vfio_nvme import paths
 from vfio_nvme.errors import ToolError, UsageError
-from vfio_nvme.experiments import batch, budget, jobfile, schedule
+from vfio_nvme.experiments import batch, budget, schedule
 from vfio_nvme.experiments import plan as planning
 from vfio_nvme.experiments.declarations import SCALES, Catalogue
+from vfio_nvme.run import jobfile
 
 GIB = 1 << 30
 MACHINE = budget.Resources([0, 0], 512, "intel", 16, [8, 16], True, 64 * GIB, None)

@@ -16,8 +16,10 @@ from hypothesis import strategies as st
 
 from synthetic import plan, tool, usual, write_run
 from vfio_nvme import paths
-from vfio_nvme.analysis import figures, findings, plots, raw
-from vfio_nvme.experiments import fio, manifest
+from vfio_nvme.analysis import figures, findings, plots
+from vfio_nvme.experiments import fio
+from vfio_nvme.run import manifest, raw
+from vfio_nvme.run.results import REFERENCE, TIMED, Histogram, Run, Sample
 
 SAMPLE = Path(__file__).with_name("format-1")
 HOSTILE = "=<script>alert(1)</script>|$\\x$ *b*"
@@ -140,7 +142,7 @@ def test_a_full_disk_is_named_and_spares_the_old_file(capsys, sample):
 
 @given(st.lists(st.integers(1, 40), min_size=1, max_size=60))
 def test_a_histograms_median_is_exact(latencies):
-    histogram = raw.Histogram.of({value: latencies.count(value) for value in latencies})
+    histogram = Histogram.of({value: latencies.count(value) for value in latencies})
     assert histogram.quantile(0.5) == statistics.median(latencies)
     assert (histogram.quantile(0), histogram.quantile(1)) == (min(latencies), max(latencies))
 
@@ -149,7 +151,7 @@ def test_logs_of_several_threads_are_reduced_without_a_torn_line(tmp_path):
     (tmp_path / "job1_lat.1.log").write_text("0, 7001, 1, 512, 0\n1, 7000, 1, 512, 0\n")
     (tmp_path / "job1_lat.2.log").write_text("0, 7001, 1, 512, 0\n1, 70")
     (tmp_path / "job11_lat.3.log").write_text("0, 5, 1, 512, 0\n")
-    assert fio.reduce_logs(tmp_path, "job1") == raw.Histogram([7000, 7001], [1, 2])
+    assert fio.reduce_logs(tmp_path, "job1") == Histogram([7000, 7001], [1, 2])
 
 
 def test_costs_are_paired_within_rounds_so_drift_cancels(tmp_path):
@@ -159,15 +161,13 @@ def test_costs_are_paired_within_rounds_so_drift_cancels(tmp_path):
 
 
 def test_the_iotlb_is_found_through_drift_by_its_references():
-    run = raw.Run("run", plan("iotlb"))
+    run = Run("run", plan("iotlb"))
     for index, point in enumerate(run.manifest.points):
         for number in range(point.rounds):
             drift = 1 + (index * 5 + number * 3) % 7 / 3
             missing = point.series == "static-4k" and point.x > 512
-            for role, value in ((raw.REFERENCE, 20_000), (raw.TIMED, 20_000 + 6400 * missing)):
-                run.samples.append(
-                    raw.Sample(point.key, number, role, {"median_ns": value * drift})
-                )
+            for role, value in ((REFERENCE, 20_000), (TIMED, 20_000 + 6400 * missing)):
+                run.samples.append(Sample(point.key, number, role, {"median_ns": value * drift}))
     (sentence,) = findings.headlines(run)
     assert "none shows no step from 64 to 4096" in sentence
     assert (

@@ -13,7 +13,7 @@ from ..arguments import AddParser, whole_number
 from ..errors import UsageError
 
 if TYPE_CHECKING:
-    from .raw import Run
+    from ..run.results import Run
 
 
 def _percentage(text: str) -> float:
@@ -57,8 +57,8 @@ def register(add_parser: AddParser) -> None:
 
 
 def _load(sources: Sequence[Path]) -> list["Run"]:
-    from ..experiments import manifest
-    from . import foreign, raw
+    from ..run import manifest, raw
+    from . import foreign
 
     if len({source.resolve() for source in sources}) < len(sources):
         raise UsageError("the same run is named twice.")
@@ -70,7 +70,7 @@ def _load(sources: Sequence[Path]) -> list["Run"]:
 
 
 def _report(options: argparse.Namespace) -> int:
-    from ..experiments import manifest
+    from ..run import manifest
     from . import report
 
     runs, (first, *others) = _load(options.runs), options.runs
@@ -84,7 +84,7 @@ def _report(options: argparse.Namespace) -> int:
 
 
 def _side(text: str) -> list["Run"]:
-    from ..experiments import manifest
+    from ..run import manifest
 
     sources = []
     for path in map(Path, [text] if Path(text).exists() else text.split(",")):

@@ -7,10 +7,10 @@ from statistics import fmean, variance
 
 from scipy.special import stdtrit
 
-from ..experiments.manifest import Point
+from ..run.manifest import Point
+from ..run.metrics import COMMANDS, MAPS, METRICS, Metric
+from ..run.results import Run
 from . import findings, intervals
-from .metrics import COMMANDS, MAPS, METRICS, Metric
-from .raw import Run
 
 RAW, OVERHEAD, COUNT = "raw", "overhead", "count"
 REGRESSION, IMPROVEMENT, UNCHANGED, TOO_NOISY = "regression", "improvement", "ok", "too noisy"
@@ -147,7 +147,7 @@ def _measured(runs: Sequence[Run]) -> dict[str, list[tuple[Run, Point]]]:
 
 def _observations(measured: _Measured, kind: str, metric: Metric) -> list[list[float]]:
     runs = [
-        intervals.ratios(run, point, metric)
+        run.ratios(point, metric)
         if kind == OVERHEAD
         else list(intervals.values(run, point, metric).values())
         for run, point in measured
@@ -227,7 +227,7 @@ def _too_noisy(comparison: Comparison, base: Sequence[Run]) -> Iterator[str]:
     settled = {change.point for change in timings if change.verdict not in (TOO_NOISY, SUSPECT)}
     overheads = {change.point for change in timings if change.kind == OVERHEAD}
     for key, measured in _measured(base).items():
-        if key in overheads and (baseline := intervals.baseline_of(*measured[0])):
+        if key in overheads and (baseline := measured[0][0].baseline_of(measured[0][1])):
             settled |= {baseline.key} - overheads
     # Overheads cannot see everything slow down alike.
     settled -= {change.point for change in timings if change.verdict == SUSPECT}

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 import matplotlib
 from matplotlib.figure import Figure
 
-from ..experiments.manifest import Experiment
+from ..run.manifest import Experiment
+from ..run.metrics import INVALIDATIONS, METRICS, MISSES, Metric
+from ..run.results import Run
 from . import findings, intervals, plots
-from .metrics import INVALIDATIONS, METRICS, MISSES, Metric
 from .plots import Plot, Trace, plain
-from .raw import Run
 
 _STYLE = {
     "font.size": 9,

@@ -5,12 +5,12 @@ from dataclasses import asdict
 from itertools import takewhile
 from typing import Any
 
-from ..experiments import jobfile
-from ..experiments.manifest import Point
+from ..run import jobfile
+from ..run.manifest import Point
+from ..run.metrics import METRICS, Metric
+from ..run.results import COUNTED, TIMED, Run
 from ..tables import Table
 from . import intervals, iotlb
-from .metrics import METRICS, Metric
-from .raw import COUNTED, TIMED, Run
 
 # The kernel's driver rides out a lost interrupt after 30 s or more, and fio reports no error.
 _STALL_SECONDS = 10
@@ -94,12 +94,12 @@ def _cost_sentence(run: Run, name: str, panel: str) -> str | None:
         point
         for series in experiment.series
         for point in run.points(name, panel, series)
-        if intervals.ratios(run, point, metric)
+        if run.ratios(point, metric)
     ]
     x = max((point.x for point in measured), key=lambda x: x or 0, default=None)
     changes: dict[str, list[str]] = {}
     for point in (point for point in measured if point.x == x):
-        baseline, change = intervals.baseline_of(run, point), intervals.overhead(run, point, metric)
+        baseline, change = run.baseline_of(point), intervals.overhead(run, point, metric)
         base = baseline and intervals.level(run, baseline, metric)
         if not (baseline and change and base):
             continue

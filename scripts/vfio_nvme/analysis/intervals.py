@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from statistics import fmean, stdev
 
 from scipy.special import stdtrit
 
-from ..experiments.manifest import Point
-from .metrics import Metric
-from .raw import COUNTED, TIMED, Run
+from ..run.manifest import Point
+from ..run.metrics import Metric
+from ..run.results import COUNTED, TIMED, Run
 
 # An interval whose ends are further apart than this factor says nothing.
 _WIDEST_SPAN = 100
@@ -77,17 +77,5 @@ def level(run: Run, point: Point, metric: Metric) -> Estimate | None:
     return typical(values(run, point, metric).values())
 
 
-def baseline_of(run: Run, point: Point) -> Point | None:
-    baseline = run.manifest.series_of(point).baseline
-    return replace(point, series=baseline) if baseline else None
-
-
-def ratios(run: Run, point: Point, metric: Metric) -> list[float]:
-    """The point over its baseline, within each round."""
-    baseline = baseline_of(run, point)
-    below = values(run, baseline, metric) if baseline else {}
-    return [value / below[n] for n, value in values(run, point, metric).items() if below.get(n)]
-
-
 def overhead(run: Run, point: Point, metric: Metric) -> Estimate | None:
-    return typical(ratios(run, point, metric))
+    return typical(run.ratios(point, metric))

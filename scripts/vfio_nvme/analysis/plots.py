@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
-from ..experiments import jobfile
-from ..experiments.manifest import Experiment, Point, Series
 from ..machine.pci import Link
+from ..run import jobfile
+from ..run.fio_output import Row
+from ..run.manifest import Experiment, Point, Series
+from ..run.metrics import METRICS, Metric
+from ..run.results import Run
 from ..tables import printable
 from . import findings, intervals
 from .intervals import Estimate
-from .metrics import METRICS, Metric
-from .raw import Row, Run
 
 # Matplotlib has no type information in the versions that distributions ship.
 Axes = Any

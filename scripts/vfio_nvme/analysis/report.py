@@ -7,11 +7,12 @@ from typing import Any
 
 from .. import files, paths
 from ..process import say
+from ..run.fio_output import Row
+from ..run.results import COUNTED, REFERENCE, TIMED, Run
 from ..tables import Table, printable
-from . import document, figures, findings, raw
+from . import document, figures, findings
 from .document import Beside, Block, Bullets, Folded, Heading, Paragraph
 from .figures import Picture
-from .raw import Row, Run
 
 _TITLE = "What the IOMMU costs NVMe I/O"
 _EMULATED = (
@@ -32,7 +33,7 @@ def result_rows(run: Run) -> Iterator[Row]:
         shared = {"run": run.name, "emulated": run.manifest.emulated}
         shared |= {key: getattr(point, key) for key in ("experiment", "panel", "series", "x")}
         shared |= {"status": "+".join(shortfalls) or "ok", "reason": "; ".join(shortfalls.values())}
-        roles = (raw.TIMED, raw.REFERENCE, raw.COUNTED)
+        roles = (TIMED, REFERENCE, COUNTED)
         samples = [sample for role in roles for sample in run.rounds(point, role).values()]
         for sample in samples:
             yield shared | {"round": sample.round, "role": sample.role} | sample.row

@@ -8,9 +8,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..analysis import raw
 from ..errors import ToolError
-from ..experiments.jobfile import render
+from ..run import fio_output
+from ..run.fio_output import Row
+from ..run.jobfile import render
 
 Options = Mapping[str, str]
 
@@ -68,11 +69,11 @@ class Case:
         return list(dict.fromkeys(name for r in self.ratios for name in (r.above, r.below)))
 
 
-def rows_of(output: str, stats: str = "") -> dict[str, raw.Row]:
+def rows_of(output: str, stats: str = "") -> dict[str, Row]:
     """By job name. Fails unless every job did I/O without an error."""
     report, _ = json.JSONDecoder().raw_decode(output[output.index("{\n") :])
     lines = [json.loads(line) for line in stats.splitlines()]
-    (rows,) = raw.rows([(Path("fio's output"), {"fio": report, "stats": lines})])
+    (rows,) = fio_output.rows([(Path("fio's output"), {"fio": report, "stats": lines})])
     for row in rows:
         if row["error"] or not row["ios"]:
             raise ToolError(f"the benchmark's job {row['job']} failed, or did no I/O.")
@@ -83,11 +84,11 @@ def run_rounds(
     cases: Sequence[Case],
     contestants: Mapping[str, Options],
     rounds: int,
-    run: Callable[[str], dict[str, raw.Row]],
-) -> dict[tuple[str, str], list[raw.Row]]:
+    run: Callable[[str], dict[str, Row]],
+) -> dict[tuple[str, str], list[Row]]:
     """Each round is one fio run. Returns the rows by case and contestant, in round order."""
     order = random.Random(0)
-    results: dict[tuple[str, str], list[raw.Row]] = {}
+    results: dict[tuple[str, str], list[Row]] = {}
     for _ in range(rounds):
         entries = [
             (case, name)
@@ -106,7 +107,7 @@ def run_rounds(
     return results
 
 
-def paired(case: Case, results: Mapping[tuple[str, str], list[raw.Row]]) -> list[Figure]:
+def paired(case: Case, results: Mapping[tuple[str, str], list[Row]]) -> list[Figure]:
     figures = []
     for ratio in case.ratios:
         pairs = zip(results[case.title, ratio.above], results[case.title, ratio.below], strict=True)

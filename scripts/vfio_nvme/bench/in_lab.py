@@ -5,13 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from ..analysis import raw
 from ..errors import ToolError
-from ..experiments.jobfile import render
 from ..lab.command import with_engine
 from ..lab.spec import Controller, GuestSpec, Namespace
 from ..lab.vm import Guest
 from ..process import say, tail
+from ..run.fio_output import Row
+from ..run.jobfile import render
 from .figures import Case, Figure, Options, Ratio, Target, median_of, paired, rows_of, run_rounds
 
 _READ = {"rw": "randread", "bs": "4k", "norandommap": "1"}
@@ -107,7 +107,7 @@ class HangError(ToolError):
     pass
 
 
-def _fio(guest: Guest, jobs: str, seconds_each: float) -> dict[str, raw.Row]:
+def _fio(guest: Guest, jobs: str, seconds_each: float) -> dict[str, Row]:
     limit = 30 + jobs.count("ioengine=") * (seconds_each + 3)
     result = guest.run(
         f"cd $(mktemp -d); touch stats; cat >job.fio <<'END'\n{jobs}END\n"
@@ -149,7 +149,7 @@ def _doorbells(guest: Guest, name: str, options: Options, depth: int, most: floa
     )
 
 
-def _doorbell_effects(results: dict[tuple[str, str], list[raw.Row]]) -> list[Figure]:
+def _doorbell_effects(results: dict[tuple[str, str], list[Row]]) -> list[Figure]:
     figures = []
     for name in ("static", "sq_doorbell=commit"):
         if rows := results.get(("depth 32", name)):
@@ -181,7 +181,7 @@ def measure(rounds: int, seconds: float, spdk: Path | None, only: str) -> list[F
         if bound.status:
             raise ToolError(f"cannot bind the lab's controllers: {bound.stderr}")
 
-        def one_round(jobs: str) -> dict[str, raw.Row]:
+        def one_round(jobs: str) -> dict[str, Row]:
             say("timing a round in the lab")
             return despite_hangs(lambda: _fio(guest, jobs, seconds), "traddr=" in jobs)
 

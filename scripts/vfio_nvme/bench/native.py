@@ -7,9 +7,9 @@ import tempfile
 from pathlib import Path
 
 from .. import cache, paths
-from ..analysis import raw
-from ..experiments.jobfile import render
 from ..process import run, say
+from ..run.fio_output import Row
+from ..run.jobfile import render
 from . import callgrind
 from .figures import Case, Figure, Options, Ratio, Target, paired, rows_of, run_rounds
 
@@ -42,7 +42,7 @@ class _Host:
         self._environment = {**os.environ, "LD_LIBRARY_PATH": str(engine)}
         self._environment["VFIO_NVME_MODEL"] = "instant=1"
 
-    def fio(self, jobs: str, *wrapper: str) -> dict[str, raw.Row]:
+    def fio(self, jobs: str, *wrapper: str) -> dict[str, Row]:
         (self._scratch / "job.fio").write_text(jobs)
         argv = (*wrapper, "fio", "--output-format=json", "job.fio")
         return rows_of(run(*argv, cwd=self._scratch, env=self._environment))

@@ -12,14 +12,16 @@ from pathlib import Path
 from typing import Any
 
 from .. import files
-from ..analysis import raw
 from ..errors import ToolError, UsageError
 from ..machine import binding, facts
 from ..machine.memory import MIB, PAGE_BYTES
-from . import counters, declarations, fio, jobfile, schedule
+from ..run import fio_output, jobfile, raw
+from ..run.fio_output import RAW, STATS
+from ..run.jobfile import Options
+from ..run.manifest import Manifest, Point, Series
+from ..run.results import COUNTED, REFERENCE, TIMED
+from . import counters, declarations, fio, schedule
 from .fio import JobError
-from .jobfile import Options
-from .manifest import Manifest, Point, Series
 from .rig import Rig
 from .schedule import COUNTING, Task
 
@@ -94,12 +96,12 @@ class Bench:
         jobs: list[Job] = []
         for task in batch:
             experiment = self.manifest.experiments[task.point.experiment]
-            roles = {raw.COUNTED if task.round == COUNTING else raw.TIMED: task.point}
+            roles = {COUNTED if task.round == COUNTING else TIMED: task.point}
             if experiment.paired and task.round != COUNTING:
                 reference = declarations.at(task.point, experiment, experiment.values[0])
-                roles = {raw.REFERENCE: reference, **roles}
+                roles = {REFERENCE: reference, **roles}
             for role, point in roles.items():
-                logged = experiment.exact_latency and role != raw.COUNTED
+                logged = experiment.exact_latency and role != COUNTED
                 jobs.append(Job(f"job{len(jobs)}", task, role, point, logged))
         return jobs
 
@@ -108,8 +110,8 @@ class Bench:
         seed = f"{self.manifest.seed}/{job.task.point.key}/{job.task.round}/{job.role}"
         options["randseed"] = str(zlib.crc32(seed.encode()))
         if job.point.uses_engine:
-            options["stats_file"] = raw.STATS
-        if job.role == raw.COUNTED:
+            options["stats_file"] = STATS
+        if job.role == COUNTED:
             # The counters cannot leave out a ramp.
             options.pop("ramp_time", None)
         if job.logged:
@@ -132,7 +134,7 @@ class Bench:
         writes = any(jobfile.writes(job.point.options) for job in jobs)
         if writes and not self.rig.erasable:
             raise ToolError("a write job was due on drives that --erase does not name.")
-        counted = self.source if jobs[0].role == raw.COUNTED else None
+        counted = self.source if jobs[0].role == COUNTED else None
         record: dict[str, Any] = {"started": time.time(), "before": self.rig.health(count)}
         self.rig.hand_over(series, count)
         record |= {"driver": series.driver, "domain": self.rig.drives[0].device.domain}
@@ -160,7 +162,9 @@ class Bench:
 
     def _check(self, scratch: Path, jobs: Sequence[Job]) -> None:
         try:
-            rows = {row["job"]: row for row in raw.rows([raw.read_output(scratch)])[0]}
+            rows = {
+                row["job"]: row for row in fio_output.rows([fio_output.read_output(scratch)])[0]
+            }
         except UsageError as error:
             raise JobError(str(error)) from None
         histograms = {job.name: fio.reduce_logs(scratch, job.name) for job in jobs if job.logged}
@@ -177,7 +181,7 @@ class Bench:
             files.write(scratch / raw.LATENCY, gzip.compress(text.encode(), 6, mtime=0))
 
     def _scratch(self) -> Path:
-        scratch = self.directory / raw.DIRECTORY / f"{self.platform}{files.PARTIAL}"
+        scratch = self.directory / RAW / f"{self.platform}{files.PARTIAL}"
         shutil.rmtree(scratch, ignore_errors=True)
         scratch.mkdir(parents=True)
         return scratch
@@ -221,7 +225,7 @@ class Bench:
     def try_out(self, points: Sequence[Point], series: Series) -> str | None:
         """Run points that share a binding, and keep nothing. Return why they failed."""
         scratch = self._scratch()
-        jobs = [Job(f"job{n}", Task(p, 0), raw.TIMED, p, False) for n, p in enumerate(points)]
+        jobs = [Job(f"job{n}", Task(p, 0), TIMED, p, False) for n, p in enumerate(points)]
         try:
             return self._attempt(scratch, jobs, series).get("failure")
         except ToolError as error:

@@ -9,8 +9,9 @@ from pathlib import Path
 from ..errors import ToolError, UsageError
 from ..machine import binding
 from ..machine.memory import MIB, PAGE_BYTES
-from . import jobfile, schedule
-from .manifest import Manifest, Point
+from ..run import jobfile
+from ..run.manifest import Manifest, Point
+from . import schedule
 
 # Huge pages of a size on a NUMA node.
 Pool = tuple[str, int | None]

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .. import paths
-from ..analysis.metrics import METRICS
 from ..errors import UsageError
 from ..machine import binding
-from . import jobfile
-from .jobfile import Options
-from .manifest import ID, PLOTS, Experiment, Panel, Point, Series
+from ..run import jobfile
+from ..run.jobfile import Options
+from ..run.manifest import ID, PLOTS, Experiment, Panel, Point, Series
+from ..run.metrics import METRICS
 
 SCALES = ("smoke", "quick", "full")
 _SWITCHES = ("headline", "exact_latency", "counters", "pcie_ceiling")

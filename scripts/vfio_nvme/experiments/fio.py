@@ -9,9 +9,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from .. import files
-from ..analysis import raw
 from ..errors import ToolError
 from ..process import tail, uninterrupted
+from ..run import raw
+from ..run.fio_output import FIO
+from ..run.results import Histogram
 
 _DIE_WITH_PARENT = ("setpriv", "--pdeathsig", "KILL")
 _GRACE_SECONDS = 20
@@ -59,14 +61,14 @@ def run(
         raise JobError(f"fio did not end in {timeout:.0f} s.") from None
     finally:
         _end(process)
-    files.write(directory / raw.FIO, output)
+    files.write(directory / FIO, output)
     if process.returncode != 0:
         lines = tail(messages.decode(errors="replace")).splitlines()
         own = [line for line in lines if not line.startswith("fio: pid=")]
         raise JobError(" ".join(dict.fromkeys(own)) or f"fio ended with {process.returncode}.")
 
 
-def reduce_logs(directory: Path, job: str) -> raw.Histogram:
+def reduce_logs(directory: Path, job: str) -> Histogram:
     """Count a job's per-I/O latencies by exact value."""
     counts: Counter[bytes] = Counter()
     for log in directory.glob(f"{job}_lat.*.log"):
@@ -74,7 +76,7 @@ def reduce_logs(directory: Path, job: str) -> raw.Histogram:
             while lines := file.readlines(1 << 24):
                 # A line cut short by a full disk is left out, so the total gives it away.
                 counts.update([line.split(b",", 2)[1] for line in lines if line.endswith(b"\n")])
-    return raw.Histogram.of({int(value): count for value, count in counts.items()})
+    return Histogram.of({int(value): count for value, count in counts.items()})
 
 
 def drop_logs(directory: Path) -> None:

@@ -13,9 +13,9 @@ from ..lab.command import relay, with_engine
 from ..lab.spec import IOMMUS, Controller, GuestSpec, Namespace
 from ..lab.vm import Guest
 from ..process import say
-from . import jobfile
+from ..run import jobfile
+from ..run.manifest import Manifest, Point
 from .declarations import Declaration
-from .manifest import Manifest, Point
 
 _INTERRUPTED = 130
 

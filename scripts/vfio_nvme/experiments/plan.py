@@ -9,11 +9,12 @@ from typing import Any
 from ..errors import ToolError
 from ..machine import memory
 from ..machine.journal import Journal
+from ..run import jobfile
+from ..run.manifest import Manifest, Point
 from ..tables import Table
-from . import budget, counters, jobfile, schedule
+from . import budget, counters, schedule
 from .batch import Bench
 from .budget import Pool, Resources
-from .manifest import Manifest, Point
 from .rig import Rig
 
 _MEMORY_SHARE = 0.6

@@ -14,14 +14,15 @@ from pathlib import Path
 from typing import Any
 
 from .. import paths, process
-from ..analysis import raw
 from ..errors import ToolError, UsageError
 from ..machine import pci
 from ..process import say
-from . import in_lab, jobfile, plan, runner
-from . import manifest as manifests
+from ..run import jobfile, raw
+from ..run import manifest as manifests
+from ..run.fio_output import RAW
+from ..run.manifest import HOST, Manifest
+from . import in_lab, plan, runner
 from .declarations import Catalogue
-from .manifest import HOST, Manifest
 
 _LAB_OPTIONS = ("kernel", "kernel_modules", "append", "iommu")
 # A resumed run keeps these.
@@ -150,7 +151,7 @@ def _remove_if_unplanned(directory: Path, *, created: bool) -> None:
         if (directory / manifests.FILE).exists() and manifests.load(directory).machines:
             return
         (directory / manifests.FILE).unlink(missing_ok=True)
-        for empty in (directory / raw.DIRECTORY, *[directory] * created):
+        for empty in (directory / RAW, *[directory] * created):
             if empty.exists():
                 empty.rmdir()
 

@@ -10,8 +10,8 @@ from ..errors import ToolError, UsageError
 from ..machine import binding, facts, nvme, usage
 from ..machine.journal import Journal
 from ..machine.pci import Device
-from .jobfile import Options
-from .manifest import Series
+from ..run.jobfile import Options
+from ..run.manifest import Series
 
 
 @dataclass(frozen=True)

@@ -10,14 +10,15 @@ from pathlib import Path
 from typing import Any
 
 from .. import build
-from ..analysis import iotlb, raw
+from ..analysis import iotlb
 from ..errors import ToolError, UsageError
 from ..machine import journal
 from ..machine.pci import Device
 from ..process import say
-from . import budget, counters, declarations, jobfile, plan, schedule
+from ..run import jobfile, raw
+from ..run.manifest import Manifest, Point
+from . import budget, counters, declarations, plan, schedule
 from .batch import Bench
-from .manifest import Manifest, Point
 from .rig import Rig
 from .schedule import Task
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from ..machine.pci import Link
-from . import jobfile
-from .manifest import Manifest, Point
+from ..run import jobfile
+from ..run.manifest import Manifest, Point
 
 # The round of the untimed pass that counts IOTLB events.
 COUNTING = -1

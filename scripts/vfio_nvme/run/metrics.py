@@ -1,8 +1,11 @@
 """What can be plotted and compared."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
+
+# On the instruction clock, the lab's guest counts one nanosecond for each instruction.
+WALL, INSTRUCTIONS = "wall", "instructions"
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,16 @@ class Metric:
         value = row.get(self.column)
         return None if value is None else float(value) * self.factor
 
+    def on(self, clock: str) -> "Metric":
+        """The same measure on a clock. Instructions are never shown as times or rates."""
+        if clock == WALL:
+            return self
+        if self.unit == "µs":
+            return replace(self, unit="instructions", factor=1)
+        return INSTRUCTIONS_PER_IO if self.higher_is_better else self
 
+
+INSTRUCTIONS_PER_IO = Metric("cost of one I/O", "instructions", "instructions_per_io")
 METRICS = {
     "kiops": Metric("throughput", "KIOPS", "iops", 1e-3, True),
     "kiops_per_drive": Metric("throughput per drive", "KIOPS", "iops_per_drive", 1e-3, True),

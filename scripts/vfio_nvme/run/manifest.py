@@ -1,4 +1,4 @@
-"""A run's plan and its machines: manifest.json, format 1."""
+"""A run's plan and its machines: manifest.json."""
 
 import json
 import re
@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from .. import files
-from ..analysis.metrics import METRICS
 from ..errors import UsageError
 from . import jobfile
 from .jobfile import Options
+from .metrics import METRICS, WALL, Metric
 
-FORMAT = 1
+FORMAT = 2
+# Format 1 lacks the fields that have defaults here, and has a reference for each probe.
+_READABLE = (1, FORMAT)
 FILE = "manifest.json"
 # The platform of a run outside the lab.
 HOST = "host"
@@ -36,6 +38,12 @@ class Series:
     iommu: str | None = None
     # The series that its overhead is measured against.
     baseline: str | None = None
+    # A control is a copy of its baseline, so any difference between the two is an error of ours.
+    control: bool = False
+    # For the report: what it is, in a sentence, and the protection it gives, in a few words.
+    meaning: str = ""
+    protection: str = ""
+    marker: str = "o"
     options: Options = field(default_factory=dict)
 
 
@@ -58,13 +66,16 @@ class Experiment:
     counters: bool = False
     pcie_ceiling: bool = False
     tolerance: int | None = None
+    clock: str = WALL
+    # How narrow its comparisons were meant to get: an interval's half-width, in percent.
+    precision: float | None = None
     note: str = ""
     # How its scale departs from the published parameters.
     differences: list[str] = field(default_factory=list)
 
     @property
     def paired(self) -> bool:
-        """Whether each point follows a reference: the same job at the sweep's first value."""
+        """Whether its points run with a reference: the same job at the sweep's first value."""
         return self.plot == "iotlb"
 
 
@@ -75,6 +86,7 @@ class Point:
     series: str
     x: int | None
     options: Options
+    # The fewest. A point gets more while its comparison is not precise enough.
     rounds: int
     platform: str = HOST
     drives: int = 1
@@ -125,6 +137,11 @@ class Manifest:
     def series_of(self, point: Point) -> Series:
         return self.experiments[point.experiment].series[point.series]
 
+    def metric_of(self, point: Point) -> Metric:
+        """What the point's panel shows, in the units of its clock."""
+        experiment = self.experiments[point.experiment]
+        return METRICS[experiment.panels[point.panel].metric].on(experiment.clock)
+
     def on(self, platform: str) -> list[Point]:
         return [point for point in self.points if point.platform == platform]
 
@@ -146,8 +163,8 @@ def load(directory: Path) -> Manifest:
         raise UsageError(f"{directory} is not a run directory: there is no {path}.")
     try:
         fields = json.loads(path.read_bytes())
-        if (found := fields.pop("format")) != FORMAT:
-            raise UsageError(f"{path} has format {found!r}; this version reads format {FORMAT}.")
+        if (found := fields.pop("format")) not in _READABLE:
+            raise UsageError(f"{path} has format {found!r}; this version reads up to {FORMAT}.")
         fields["experiments"] = {name: _experiment(e) for name, e in fields["experiments"].items()}
         fields["points"] = [Point(**point) for point in fields["points"]]
         manifest = Manifest(**fields)

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from ..errors import UsageError
-from ..machine.memory import PAGE_BYTES
 
 Options = dict[str, str]
 
@@ -15,7 +14,7 @@ _ENGINE_OPTION = re.compile(
 _TIME_UNITS = {"us": 1e-6, "ms": 1e-3, "s": 1, "": 1, "m": 60, "h": 3600}
 # fio's other names for options that planning reads.
 _ALIASES = {"readwrite": "rw", "blocksize": "bs", "timeout": "runtime"}
-_SMALL_PAGE = PAGE_BYTES["4k"]
+_SMALL_PAGE = 4096
 
 
 def read_text(path: Path) -> str:
@@ -85,7 +84,7 @@ def for_kernel(options: Options) -> Options:
 def swept(options: Options, sweep: str, value: int) -> Options:
     """The options at one value of a sweep: over a fio option, `pages` or `translations`."""
     if sweep == "pages":
-        page = PAGE_BYTES[page_size(options)]
+        page = byte_count(page_size(options))
         return options | {"dma_pool_stride": str(page), "dma_pool_size": str(value * page)}
     if sweep != "translations":
         return options | {sweep: str(value)}

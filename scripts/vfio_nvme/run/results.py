@@ -1,0 +1,116 @@
+"""What a run measured, round by round, and how its points pair up."""
+
+import statistics
+from bisect import bisect_left
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
+
+from .fio_output import Row
+from .manifest import Manifest, Point
+from .metrics import METRICS, Metric
+
+# A job's role: a measurement, the reference of an IOTLB probe, or the untimed count of events.
+TIMED, REFERENCE, COUNTED = "timed", "reference", "counted"
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """Every latency that occurred, in order, and how often."""
+
+    ns: list[int]
+    counts: list[int]
+
+    @staticmethod
+    def of(counts: Mapping[int, int]) -> "Histogram":
+        values = sorted(counts)
+        return Histogram(values, [counts[value] for value in values])
+
+    @property
+    def total(self) -> int:
+        return sum(self.counts)
+
+    def quantile(self, share: float) -> float:
+        running = list(accumulate(self.counts))
+        rank = share * (running[-1] - 1)
+        below, above = (
+            self.ns[bisect_left(running, min(int(rank) + n, running[-1]))] for n in (1, 2)
+        )
+        return below + (above - below) * (rank % 1)
+
+
+@dataclass(frozen=True)
+class Sample:
+    point: str
+    round: int
+    role: str
+    row: Row
+    histogram: Histogram | None = None
+    # Samples of one group took turns, or ran back to back as a point and its reference.
+    group: str = ""
+    # For the row's columns that the engine gives turn by turn: the value in each cycle.
+    turns: Mapping[str, Mapping[int, float]] = field(default_factory=dict)
+
+
+def ratio(sample: Sample, partner: Sample, metric: Metric) -> float | None:
+    """One round's value over its partner's."""
+    above, below = metric.of(sample.row), metric.of(partner.row)
+    return above / below if above and below else None
+
+
+@dataclass
+class Run:
+    name: str
+    manifest: Manifest
+    samples: list[Sample] = field(default_factory=list)
+    # By point and role: why a job failed that has not succeeded since.
+    failures: dict[tuple[str, str], str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._indexed = 0
+        self._rounds: dict[tuple[str, str], dict[int, Sample]] = {}
+        self._references: dict[str, Sample] = {}
+
+    def rounds(self, point: Point, role: str = TIMED) -> dict[int, Sample]:
+        for sample in self.samples[self._indexed :]:
+            self._rounds.setdefault((sample.point, sample.role), {})[sample.round] = sample
+            if sample.role == REFERENCE:
+                self._references[sample.group] = sample
+        self._indexed = len(self.samples)
+        return self._rounds.get((point.key, role), {})
+
+    def points(self, experiment: str, panel: str, series: str) -> list[Point]:
+        wanted = (experiment, panel, series)
+        found = [p for p in self.manifest.points if (p.experiment, p.panel, p.series) == wanted]
+        return sorted(found, key=lambda point: point.x or 0)
+
+    def baseline_of(self, point: Point) -> Point | None:
+        baseline = self.manifest.series_of(point).baseline
+        return replace(point, series=baseline) if baseline else None
+
+    def ratios(self, point: Point, metric: Metric, baseline: Point | None = None) -> list[float]:
+        """The point over its baseline, or over another point: one ratio for each round."""
+        baseline = baseline or self.baseline_of(point)
+        partners = self.rounds(baseline) if baseline else {}
+        pairs = [(s, partners[n]) for n, s in sorted(self.rounds(point).items()) if n in partners]
+        return [value for pair in pairs if (value := ratio(*pair, metric))]
+
+    def _with_references(self, point: Point) -> Iterable[tuple[Sample, Sample]]:
+        for _, sample in sorted(self.rounds(point).items()):
+            if sample.group in self._references:
+                yield sample, self._references[sample.group]
+
+    def over_reference(self, point: Point) -> list[float]:
+        """An IOTLB probe's median latency over its reference's: one ratio for each round."""
+        found = (ratio(*pair, METRICS["median"]) for pair in self._with_references(point))
+        return [value for value in found if value]
+
+    def paired_medians(self, points: Sequence[Point]) -> dict[int, list[float]]:
+        """Each point's medians, rid of drift: as if its reference had been the typical one."""
+        references = [r.row["median_ns"] for p in points for _, r in self._with_references(p)]
+        typical = statistics.median(references) if references else 0
+        return {
+            point.x or 0: [value * typical for value in ratios]
+            for point in points
+            if (ratios := self.over_reference(point))
+        }
