@@ -21,7 +21,7 @@ struct engine_options {
 	unsigned long long lazy_timeout_us;
 	unsigned int lazy_shared, lazy_reuse, map_batch;
 	unsigned int sq_doorbell_at_commit, queue_size, jobs_per_queue;
-	unsigned long long nsid, io_timeout_us;
+	unsigned long long nsid, io_timeout_us, interleave_us;
 	char *expect_serial, *stats_file;
 	unsigned int readfua, writefua, write_opcode, deac, verify_opcode, enable_sgl;
 	unsigned int md_per_io_size, pi_act, apptag, apptag_mask;

@@ -50,6 +50,14 @@ extern struct ioengine_ops engine_ops;
 #define job_places_data(td) false
 #endif
 
+#ifdef HAVE_FIO_RAMP_PERIOD
+#define job_in_ramp(td) in_ramp_period(td)
+#define end_ramps_that_are_due() ((void)ramp_period_check())
+#else
+#define job_in_ramp(td) in_ramp_time(td)
+#define end_ramps_that_are_due() ((void)0)
+#endif
+
 /* These releases issue one flush after another until one completes, so the engine must wait. */
 #ifdef HAVE_FIO_LAST_WAS_SYNC
 #define must_wait_for_flush(td) ((td)->runstate != TD_FSYNCING)

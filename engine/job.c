@@ -4,6 +4,7 @@
 #include "message.h"
 #include "preflight.h"
 #include "stats.h"
+#include "turns.h"
 
 void job_stop(struct job *job, const struct vn_error *error)
 {
@@ -135,6 +136,16 @@ int job_close_file(struct thread_data *td, struct fio_file *file)
 	(void)td;
 	(void)file;
 	return 0;
+}
+
+void job_set_paused(struct thread_data *td, bool paused)
+{
+	struct job *job = td->io_ops_data;
+
+	for (struct lane *lane = job->lanes; lane < job->lanes_end; lane++) {
+		dma_set_paused(lane->mapper, paused);
+		dma_set_paused(lane->metadata_mapper, paused);
+	}
 }
 
 void job_cleanup(struct thread_data *td)

@@ -2,6 +2,7 @@
 #include "job.h"
 #include "preflight.h"
 #include "start_line.h"
+#include "turns.h"
 
 static int setup(struct thread_data *td)
 {
@@ -13,7 +14,7 @@ static int setup(struct thread_data *td)
 	}
 	/* Jobs share controllers, so they must share a process. */
 	td->o.use_thread = 1;
-	return preflight_prepare(td);
+	return preflight_prepare(td) || turns_attach(td);
 }
 
 static int post_init(struct thread_data *td)

@@ -3,6 +3,7 @@
 #include "budget.h"
 #include "message.h"
 #include "stats.h"
+#include "turns.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static bool checked;
@@ -37,7 +38,7 @@ static int check_group(unsigned int *next, struct planned_job *jobs, struct vn_e
 static int check_all_jobs(struct vn_error *error)
 {
 	struct planned_job *jobs = calloc(thread_number, sizeof(*jobs));
-	int result = jobs ? 0 : vn_out_of_memory(error);
+	int result = jobs ? turns_plan(error) : vn_out_of_memory(error);
 
 	for (unsigned int next = 0; !result && next < thread_number;)
 		result = check_group(&next, jobs, error);

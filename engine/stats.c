@@ -4,6 +4,7 @@
 #include <sys/random.h>
 
 #include "job.h"
+#include "turns.h"
 
 #define SCHEMA 1
 
@@ -169,6 +170,7 @@ int stats_write(const struct job *job, struct vn_error *error)
 	for (const struct lane *lane = job->lanes; lane < job->lanes_end; lane++) {
 		put_identity(lines, lane);
 		put_settings(lines, lane);
+		turns_put_stats(lines, job->td);
 		put_counters(lines, lane);
 	}
 	int result = fclose(lines) ? vn_out_of_memory(error) : append(path, text, bytes, error);

@@ -140,6 +140,14 @@ int service_add(struct service_task *task, struct vn_error *error)
 	return result;
 }
 
+void service_run_soon(struct service_task *task)
+{
+	pthread_mutex_lock(&lock);
+	task->due_ns = 0;
+	pthread_mutex_unlock(&lock);
+	eventfd_write(wake_fd, 1);
+}
+
 void service_remove(struct service_task *task)
 {
 	struct service_task **link = &tasks;

@@ -19,6 +19,9 @@ struct service_task {
 
 int service_add(struct service_task *task, struct vn_error *error);
 
+/* Makes the task due now. Not to be called from a task. */
+void service_run_soon(struct service_task *task);
+
 /* Returns once the task is not running and never will. Not to be called from a task. */
 void service_remove(struct service_task *task);
 

@@ -87,12 +87,32 @@ static uint64_t meet_deadline(struct service_task *task)
 		if (member->oldest)
 			due_ns =
 				smaller(due_ns, member->oldest->stale_since_ns + queue->timeout_ns);
-	if (due_ns == SERVICE_NEVER || due_ns <= now_ns()) {
+	if (queue->paused) {
+		due_ns = SERVICE_NEVER;
+	} else if (due_ns == SERVICE_NEVER || due_ns <= now_ns()) {
 		flush(queue);
 		due_ns = now_ns() + larger(queue->timeout_ns, SHORTEST_IDLE_NS);
 	}
 	pthread_mutex_unlock(&queue->lock);
 	return due_ns;
+}
+
+void flush_queue_set_paused(struct flush_member *member, bool paused)
+{
+	struct flush_queue *queue = member->queue;
+
+	pthread_mutex_lock(&queue->lock);
+	uint64_t now = now_ns();
+	if (paused)
+		member->paused_at_ns = now;
+	else
+		for (struct dma_mapping *stale = member->oldest; stale; stale = stale->newer)
+			stale->stale_since_ns += now - member->paused_at_ns;
+	queue->paused += paused ? 1 : -1;
+	bool resumes = !queue->paused;
+	pthread_mutex_unlock(&queue->lock);
+	if (resumes)
+		service_run_soon(&queue->deadline);
 }
 
 static struct flush_queue *create_queue(const struct dma_mapper *mapper, struct vn_error *error)

@@ -12,12 +12,14 @@ struct flush_member {
 	struct flush_queue *queue;
 	struct dma_mapping *oldest, *newest;
 	struct vn_error failure; /* of a flush, on whichever thread */
+	uint64_t paused_at_ns;
 	struct flush_member *next;
 };
 
 struct flush_queue {
 	pthread_mutex_t lock;
 	uint32_t buffers, batch;
+	unsigned int paused; /* members */
 	uint64_t timeout_ns;
 	struct flush_member *members;
 	struct service_task deadline;
@@ -31,6 +33,9 @@ int flush_queue_join(struct flush_member *member, struct vn_error *error);
 
 /* Flushes the member's mappings first. */
 void flush_queue_leave(struct flush_member *member);
+
+/* The time that a member is paused does not count as time that its mappings have waited. */
+void flush_queue_set_paused(struct flush_member *member, bool paused);
 
 /* These two need the lock. Adding flushes the queue if that reaches a bound. */
 void flush_queue_add(struct flush_member *member, struct dma_mapping *mapping);

@@ -132,6 +132,11 @@ static int lazy_release(struct dma_mapper *mapper, struct dma_buffer *buffer,
 	return result;
 }
 
+static void lazy_set_paused(struct dma_mapper *mapper, bool paused)
+{
+	flush_queue_set_paused((struct flush_member *)mapper, paused);
+}
+
 const struct dma_policy dma_lazy = {
 	.name = "lazy",
 	.state_bytes = sizeof(struct lazy),
@@ -140,4 +145,5 @@ const struct dma_policy dma_lazy = {
 	.close = lazy_close,
 	.map = lazy_map,
 	.release = lazy_release,
+	.set_paused = lazy_set_paused,
 };

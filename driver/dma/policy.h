@@ -58,6 +58,9 @@ struct dma_policy {
 	 */
 	int (*release)(struct dma_mapper *mapper, struct dma_buffer *buffer,
 		       struct dma_buffer **freed, struct vn_error *error);
+	/* While paused, an idle mapper does nothing in the background, and its timeouts stand
+	 * still. */
+	void (*set_paused)(struct dma_mapper *mapper, bool paused);
 };
 
 extern const struct dma_policy dma_static, dma_none, dma_aliased, dma_strict, dma_lazy, dma_bounce;
@@ -78,6 +81,13 @@ static inline int dma_map(struct dma_mapper *mapper, struct dma_buffer *list,
 		buffer->view = dma_view_from(mapper->resident,
 					     (uint64_t)(buffer->host - mapper->pool->memory.host));
 	return 0;
+}
+
+/* `mapper` may be NULL. */
+static inline void dma_set_paused(struct dma_mapper *mapper, bool paused)
+{
+	if (mapper && mapper->settings.policy->set_paused)
+		mapper->settings.policy->set_paused(mapper, paused);
 }
 
 static inline int dma_release(struct dma_mapper *mapper, struct dma_buffer *buffer,
