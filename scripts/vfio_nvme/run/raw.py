@@ -98,7 +98,7 @@ def _samples(
         if row["clock"] == INSTRUCTIONS:
             row["instructions_per_io"] = 1e9 / row["iops"]
         row["batch"] = batch.name
-        group = f"{batch.name}/{job.get('group', (point.key, job['round']))}"
+        group = f"{batch.name}/{job['group']}" if "group" in job else ""
         samples.append(Sample(point.key, job["round"], job["role"], row, histogram, group))
     return samples
 

@@ -46,10 +46,15 @@ class Sample:
     role: str
     row: Row
     histogram: Histogram | None = None
-    # Samples of one group took turns, or ran back to back as a point and its reference.
+    # Samples of one group ran together.
     group: str = ""
     # For the row's columns that the engine gives turn by turn: the value in each cycle.
     turns: Mapping[str, Mapping[int, float]] = field(default_factory=dict)
+
+    @property
+    def company(self) -> str:
+        """What it shares with its reference. In format 1 each point has one of its own."""
+        return self.group or f"{self.point}/{self.round}"
 
 
 def ratio(sample: Sample, partner: Sample, metric: Metric) -> float | None:
@@ -75,7 +80,7 @@ class Run:
         for sample in self.samples[self._indexed :]:
             self._rounds.setdefault((sample.point, sample.role), {})[sample.round] = sample
             if sample.role == REFERENCE:
-                self._references[sample.group] = sample
+                self._references[sample.company] = sample
         self._indexed = len(self.samples)
         return self._rounds.get((point.key, role), {})
 
@@ -97,8 +102,8 @@ class Run:
 
     def _with_references(self, point: Point) -> Iterable[tuple[Sample, Sample]]:
         for _, sample in sorted(self.rounds(point).items()):
-            if sample.group in self._references:
-                yield sample, self._references[sample.group]
+            if sample.company in self._references:
+                yield sample, self._references[sample.company]
 
     def over_reference(self, point: Point) -> list[float]:
         """An IOTLB probe's median latency over its reference's: one ratio for each round."""
