@@ -125,7 +125,7 @@ def test_a_stray_file_another_runs_batch_and_a_later_format_are_named(capsys, sa
     for file, content, complaint in (
         (batch, json.dumps(json.loads(batch.read_text()) | {"seed": 7}), "a record of this run"),
         (sample / "raw/notes.txt", "", "not one of this run's batches"),
-        (sample / "manifest.json", '{"format": 3}', "reads format 1"),
+        (sample / "manifest.json", '{"format": 3}', "reads up to 2"),
     ):
         file.write_text(content)
         status, _, error = tool(capsys, "report", sample)
