@@ -15,7 +15,18 @@ from .. import build
 from ..arguments import AddParser, seconds, size, whole_number
 from ..errors import ToolError, UsageError
 from ..process import say
-from .spec import DOMAINS, DRIVERS, GIB, IOMMUS, MOST_CONTROLLERS, Controller, GuestSpec, Namespace
+from . import clock
+from .spec import (
+    CLOCKS,
+    DOMAINS,
+    DRIVERS,
+    GIB,
+    IOMMUS,
+    MOST_CONTROLLERS,
+    Controller,
+    GuestSpec,
+    Namespace,
+)
 from .vm import Guest
 
 _GRACE_SECONDS = 60
@@ -64,7 +75,17 @@ def register(add_parser: AddParser) -> None:
         help="one namespace on each controller; repeat for more. Takes size=, lba=, image=, "
         "and properties of QEMU's nvme-ns device",
     )
-    add("--backing", choices=("file", "null"), default="file", help="null keeps no data")
+    add(
+        "--backing",
+        choices=("file", "null"),
+        help="null keeps no data (default: file, or null on the instruction clock)",
+    )
+    add(
+        "--clock",
+        choices=CLOCKS,
+        default="wall",
+        help="with instructions, a nanosecond in the guest is one instruction (default wall)",
+    )
     add("--topology", choices=("slots", "one-group", "hotplug"), default="slots")
     add("--accel", choices=("auto", "tcg", "kvm"), default="auto", help="auto tries KVM first")
     add("--share", type=Path, action="append", default=[], metavar="DIR", help="also writable")
@@ -105,7 +126,8 @@ def _spec(options: argparse.Namespace) -> GuestSpec:
     memory = options.memory or huge + 3 * GIB // 2 + (GIB if options.hugepages_1g else 0)
     if memory < huge + GIB // 4:
         raise UsageError(f"--memory must be 256 MiB above the {huge >> 20} MiB of huge pages.")
-    namespaces = tuple(_namespace(given, options.backing) for given in options.namespace or [{}])
+    backing = options.backing or ("null" if options.clock == "instructions" else "file")
+    namespaces = tuple(_namespace(given, backing) for given in options.namespace or [{}])
     return GuestSpec(
         kernel=options.kernel,
         kernel_modules=options.kernel_modules,
@@ -121,6 +143,7 @@ def _spec(options: argparse.Namespace) -> GuestSpec:
         controllers=(Controller(namespaces, options.controller),) * options.controllers,
         topology=options.topology,
         accelerator=options.accel,
+        clock=options.clock,
         shares=tuple(share.resolve() for share in options.share),
     )
 
@@ -169,6 +192,8 @@ def _run(options: argparse.Namespace) -> int:
         cwd = Path("/tmp")
     patterns = [pattern for given in options.trace for pattern in given.split(",")]
     with Guest(with_engine(spec)) as guest, guest.tracer.counting(*patterns) as counts:
+        if spec.clock == "instructions":
+            say(clock.LABEL)
         status = relay(guest, options.command, options.timeout, cwd)
     if options.trace_counts:
         options.trace_counts.write_text(json.dumps(counts, indent=2) + "\n")

@@ -49,6 +49,7 @@ def _settings(spec: GuestSpec) -> str:
         "DEVICE": next(iter(spec.addresses()), ""),
         "DEVICES": " ".join(spec.addresses()),
         "VFIO_NVME_LAB": spec.accelerator,
+        "VFIO_NVME_LAB_CLOCK": spec.clock,
         **spec.environment,
     }
     exported["PATH"] += ":/run/lab/bin"

@@ -5,6 +5,7 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
+from . import clock
 from .spec import FIRST_SLOT, GuestSpec, Namespace
 
 PROGRAM = "qemu-system-x86_64"
@@ -32,6 +33,8 @@ def _kernel_arguments(spec: GuestSpec) -> str:
     words.append("norandmaps")
     # Keeps the kernel's driver off the controllers until the guest's script binds them.
     words.append(f"pci-stub.ids={_NVME_PCI_ID}")
+    if spec.clock == "instructions":
+        words += clock.KERNEL_ARGUMENTS
     if spec.iommu == "intel":
         words.append("intel_iommu=on")
     words += ["default_hugepagesz=2M", "hugepagesz=2M", f"hugepages={spec.huge_pages_2m}"]
@@ -100,6 +103,8 @@ def command_line(spec: GuestSpec, kernel_image: Path, scratch: Path) -> list[str
     """Everything but the control sockets. Creates the drives' images in `scratch`."""
     if spec.accelerator == "kvm":
         machine = ["-machine", "q35,kernel-irqchip=split", "-accel", "kvm", "-cpu", "host"]
+    elif spec.clock == "instructions":
+        machine = ["-machine", "q35", *clock.QEMU_ARGUMENTS, "-cpu", "max"]
     else:
         machine = ["-machine", "q35", "-accel", "tcg,thread=multi", "-cpu", "max"]
     shares = _share("root", Path("/"), writable=False)
@@ -118,5 +123,6 @@ def command_line(spec: GuestSpec, kernel_image: Path, scratch: Path) -> list[str
         *("-append", _kernel_arguments(spec)),
         *shares,
         *_controllers(spec, scratch),
+        *(clock.PROBE_CONTROLLER if spec.clock == "instructions" else ()),
         *spec.qemu_arguments,
     ]

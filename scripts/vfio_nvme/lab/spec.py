@@ -8,6 +8,7 @@ GIB = 1 << 30
 IOMMUS = ("intel", "amd", "virtio", "none")
 DRIVERS = ("vfio-pci", "vfio-noiommu", "uio_pci_generic", "nvme", "pci-stub", "none")
 DOMAINS = ("identity", "DMA", "DMA-FQ")
+CLOCKS = ("wall", "instructions")
 MOST_CONTROLLERS = 8
 FIRST_SLOT = 0x10
 
@@ -53,6 +54,8 @@ class GuestSpec:
     # device, and "hotplug" puts each behind a PCIe root port.
     topology: str = "slots"
     accelerator: str = "auto"
+    # "instructions" makes a nanosecond of the guest's time one instruction; see clock.py.
+    clock: str = "wall"
     # Directories that the guest may write to. It sees the rest of the host read-only.
     shares: tuple[Path, ...] = ()
     environment: Mapping[str, str] = field(default_factory=dict)

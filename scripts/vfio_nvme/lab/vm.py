@@ -15,7 +15,7 @@ from pathlib import Path
 from .. import cache
 from ..errors import ToolError
 from ..process import tail
-from . import initramfs, kernel, qemu
+from . import clock, cores, initramfs, kernel, qemu
 from .channel import Channel, Monitor
 from .spec import GuestSpec
 from .trace import Tracer
@@ -23,6 +23,7 @@ from .trace import Tracer
 _PING_SECONDS = 5
 _POLL_SECONDS = 0.1
 _KVM_TRIAL_SECONDS = 10
+_BOOT_SECONDS = 1800
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Guest:
         self._ready = False
         self._asked_at: float | None = None
         self._heard_at = time.monotonic()
+        self._instructions = 0
 
     def __enter__(self) -> "Guest":
         try:
@@ -58,6 +60,9 @@ class Guest:
     def _boot(self) -> None:
         if not shutil.which(qemu.PROGRAM):
             raise ToolError(f"the lab needs {qemu.PROGRAM}. Install qemu-system-x86.")
+        if self._counts_instructions:
+            clock.check_spec(self.spec)
+            self.spec = replace(self.spec, accelerator="tcg")
         image = kernel.find(self.spec.kernel, self.spec.kernel_modules)
         if self.spec.accelerator == "auto":
             self.spec = replace(self.spec, accelerator="kvm" if _kvm_boots(self.spec) else "tcg")
@@ -67,11 +72,42 @@ class Guest:
         self._exchange.mkdir()
         initramfs.write(self._scratch / "initramfs", self.spec, image)
         self._start_qemu(qemu.command_line(self.spec, image.image, self._scratch))
-        self._asked_at = time.monotonic()
+        try:
+            self.monitor.execute("qmp_capabilities")
+        except (EOFError, ConnectionError):
+            self.qemu.wait()
+            raise self._failure("the lab's guest ended early.") from None
+        if self._counts_instructions:
+            self._start_exactly()
+        else:
+            self._asked_at = time.monotonic()
+        deadline = time.monotonic() + _BOOT_SECONDS
         while not self._ready:
+            if time.monotonic() > deadline:
+                raise self._failure(f"the lab's guest did not boot in {_BOOT_SECONDS} s.")
             self._listen()
-        self.monitor.execute("qmp_capabilities")
         self.tracer = Tracer(self.monitor, self._scratch / "trace")
+        if self._counts_instructions:
+            probe = self.run(clock.PROBE, _BOOT_SECONDS)
+            if probe.status != 0:
+                raise self._failure(f"cannot check the instruction clock:\n{probe.stderr}")
+            clock.check_probe(probe.stdout)
+
+    @property
+    def _counts_instructions(self) -> bool:
+        return self.spec.clock == "instructions"
+
+    def _vcpu_threads(self) -> list[int]:
+        return [cpu["thread-id"] for cpu in self.monitor.execute("query-cpus-fast")]
+
+    def _start_exactly(self) -> None:
+        core = self._cleanup.enter_context(cores.claimed())
+        (vcpu,) = self._vcpu_threads()
+        for thread in (self.qemu.pid, vcpu):
+            os.sched_setaffinity(thread, {core})
+        clock.prioritise(self.qemu.pid, vcpu)
+        self._starvation = clock.StarvationWatch(vcpu)
+        self.monitor.execute("cont")
 
     def _start_qemu(self, argv: list[str]) -> None:
         self._agent, self.monitor = Channel(), Monitor()
@@ -87,8 +123,9 @@ class Guest:
                 stdout=log,
                 stderr=log,
                 pass_fds=(agent, monitor),
-                # Out of reach of the terminal's Ctrl-C, which is for the guest's command.
-                preexec_fn=os.setpgrp,
+                # Out of reach of the terminal's Ctrl-C, which is for the guest's command. The
+                # instruction clock needs a session too, which the scheduler treats as a group.
+                preexec_fn=os.setsid if self._counts_instructions else os.setpgrp,
             )
         # A wedged QEMU ignores SIGTERM, and the guest holds nothing that needs a shutdown.
         self._cleanup.callback(self.qemu.wait)
@@ -115,10 +152,21 @@ class Guest:
             self._heard_at, self._asked_at = now, None
             self._handle(line.split())
         elif self._asked_at is None and now - self._heard_at > _PING_SECONDS:
-            self._asked_at = now
-            self._agent.send("ping")
+            self._ping(now)
         elif self._asked_at is not None and now - self._asked_at > self.spec.silence_seconds:
             raise self._failure(f"the lab's guest was silent for {self.spec.silence_seconds:g} s.")
+
+    def _ping(self, now: float) -> None:
+        if self._counts_instructions:
+            self._starvation.look()
+            # The agent's answer would be counted in whatever is being measured.
+            before = self._instructions
+            self._instructions = self.monitor.execute("query-replay")["icount"]
+            if self._instructions > before:
+                self._heard_at = now
+                return
+        self._asked_at = now
+        self._agent.send("ping")
 
     def _handle(self, words: list[str]) -> None:
         match words:
@@ -177,11 +225,14 @@ class Guest:
 
     def pin(self) -> None:
         """For timing: keep the polling guest and the device emulation off each other's core."""
+        if self._counts_instructions:
+            # That clock needs the opposite, and has had it since the boot.
+            return
         device_core, *guest_cores = sorted(os.sched_getaffinity(0))
         if len(guest_cores) >= self.spec.cpus:
             os.sched_setaffinity(self.qemu.pid, {device_core})
-            for cpu in self.monitor.execute("query-cpus-fast"):
-                os.sched_setaffinity(cpu["thread-id"], guest_cores)
+            for thread in self._vcpu_threads():
+                os.sched_setaffinity(thread, guest_cores)
 
     def stall(self, throttle: str, *, stalled: bool = True) -> None:
         """Hold, or release, the commands of the namespaces in a throttle group."""
