@@ -193,7 +193,7 @@ def table(run: Run, name: str) -> Table:
 
 
 def shortfall_table(run: Run, name: str | None = None) -> Table:
-    grouped: dict[tuple[str, str, str], dict[str, list[int]]] = {}
+    grouped: dict[tuple[str, str, str], dict[str, list[int | str]]] = {}
     for point in run.manifest.points:
         for kind, reason in (
             shortfalls(run, point).items() if name in (None, point.experiment) else ()

@@ -73,7 +73,7 @@ def values(run: Run, point: Point, metric: Metric) -> dict[int, float]:
 def level(run: Run, point: Point, metric: Metric) -> Estimate | None:
     if run.manifest.experiments[point.experiment].paired and metric.column == "median_ns":
         medians = run.paired_medians(run.points(point.experiment, point.panel, point.series))
-        return typical([median * metric.factor for median in medians.get(point.x or 0, [])])
+        return typical([median * metric.factor for median in medians.get(int(point.x or 0), [])])
     return typical(values(run, point, metric).values())
 
 

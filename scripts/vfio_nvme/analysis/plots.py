@@ -138,7 +138,7 @@ def _curves(axes: Axes, traces: Sequence[Trace], metric: Metric) -> list[Estimat
                 )
         drawn += levels
     sweep = traces[0].experiment.sweep or ""
-    ticks = sorted({x for trace in traces for x in trace.experiment.values})
+    ticks = sorted({int(x) for trace in traces for x in trace.experiment.values})
     axes.set_xscale("log", base=2)
     axes.set_xticks(ticks, [f"{x // 1024}Ki" if x % 1024 == 0 else str(x) for x in ticks])
     axes.set_xlim(ticks[0] / 1.2, ticks[-1] * 1.2)

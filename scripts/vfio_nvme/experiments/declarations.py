@@ -169,7 +169,7 @@ class Catalogue:
             },
             series=self._chosen_series(declared),
             sweep=sweep,
-            values=declared.numbers("values") if sweep else [],
+            values=[*declared.numbers("values")] if sweep else [],
             tolerance=declared.numbers("tolerance")[0] if declared.get("tolerance", "") else None,
             note=declared.get("note", ""),
             **switches,  # type: ignore[arg-type]
@@ -212,7 +212,7 @@ def _note_changes(experiment: Experiment, panel: str, job: Options, shortened: O
             experiment.panels[panel].title += f" (here {key}={value})"
 
 
-def at(point: Point, experiment: Experiment, x: int) -> Point:
+def at(point: Point, experiment: Experiment, x: int | str) -> Point:
     """The same job at another value of the sweep."""
     options = jobfile.swept(point.options, experiment.sweep or "", x)
     return replace(point, x=x, options=options, limits=dict(point.limits))

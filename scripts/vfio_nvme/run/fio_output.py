@@ -5,7 +5,9 @@ import json
 import re
 import subprocess
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ RAW, FIO, STATS = "raw", "fio.json", "stats.jsonl"
 
 Row = dict[str, Any]
 _FILTER = Path(__file__).with_name("rows.jq")
+_VERSION = "fio version"
 
 
 def damaged(path: Path, what: str) -> UsageError:
@@ -38,17 +41,47 @@ def read_text(path: Path) -> str:
     return data.decode("utf-16" if utf16 else "utf-8-sig", errors="replace")
 
 
-def read_fio(path: Path) -> dict[str, Any]:
-    """fio's JSON, which fio may put behind warnings or a server's greeting."""
-    text = read_text(path)
+def _reports(path: Path) -> Iterator[dict[str, Any]]:
+    """Each of fio's JSON objects, which fio may put among warnings or a server's greeting."""
+    # fio does not escape the control characters in a job's name.
+    text, decoder, end = read_text(path).lstrip(), json.JSONDecoder(strict=False), 0
     for start in re.finditer(r"(?m)^\{", text):
-        try:
-            report: dict[str, Any] = json.JSONDecoder().raw_decode(text, start.start())[0]
-        except ValueError:
-            continue
-        if "fio version" in report:
-            return report
-    raise damaged(path, "fio's JSON output")
+        if start.start() >= end:
+            with suppress(ValueError):
+                report, after = decoder.raw_decode(text, start.start())
+                if _VERSION in report:
+                    end = after
+                    yield report
+    rest = text[end:]
+    if _VERSION in rest or (end and rest.lstrip().startswith("{")):
+        raise damaged(path, "fio's JSON output")
+    if not end and re.search(r"(?m)^(\d;)?fio-\d", text):
+        raise UsageError(f"{path} is fio's text output. Run fio with --output-format=json.")
+
+
+def _is_later_snapshot(earlier: dict[str, Any], later: dict[str, Any]) -> bool:
+    """Whether one fio process wrote both, as it does under --status-interval."""
+    try:
+        first, second = earlier["jobs"][0], later["jobs"][0]
+        # Both clocks are in whole seconds.
+        drift = later["timestamp"] - earlier["timestamp"] - second["elapsed"] + first["elapsed"]
+        return bool(abs(drift) <= 1 and first["jobname"] == second["jobname"])
+    except (KeyError, IndexError, TypeError):
+        return False
+
+
+def read_fio(path: Path) -> dict[str, Any]:
+    """fio's JSON. Of several snapshots of one run, the last, which has the totals."""
+    reports = list(_reports(path))
+    if not reports:
+        raise damaged(path, "fio's JSON output")
+    version = str(reports[-1][_VERSION])
+    # fio 2.99 was the first to count in nanoseconds and bytes.
+    if re.match(r"(fio-)?(1\.|2\.(?!99))", version):
+        raise UsageError(f"{path} is from {version}. Only the output of fio 3.0 and later is read.")
+    if not all(_is_later_snapshot(*pair) for pair in pairwise(reports)):
+        raise UsageError(f"{path} holds the output of several fio runs. Give each its own file.")
+    return reports[-1]
 
 
 def read_output(batch: Path) -> tuple[Path, dict[str, Any]]:
@@ -65,12 +98,18 @@ def read_output(batch: Path) -> tuple[Path, dict[str, Any]]:
     return batch / FIO, {"fio": read_fio(batch / FIO), "stats": lines}
 
 
+def _for_jq(output: dict[str, Any]) -> str:
+    """Without the engine's results for each turn, which are large and no part of a row."""
+    stats = [{key: line[key] for key in line if key != "turns"} for line in output["stats"]]
+    return json.dumps(output | {"stats": stats}) + "\n"
+
+
 def rows(outputs: Sequence[tuple[Path, dict[str, Any]]]) -> list[list[Row]]:
     """Each output's rows, from one jq process."""
     if not outputs:
         return []
-    program = f"try ({_FILTER.read_text()}\n) catch null"
-    text = "".join(json.dumps(output) + "\n" for _, output in outputs)
+    program = f"try ({_FILTER.read_text(encoding='utf-8')}\n) catch null"
+    text = "".join(_for_jq(output) for _, output in outputs)
     try:
         done = subprocess.run(["jq", "-c", program], input=text.encode(), capture_output=True)
     except FileNotFoundError:

@@ -81,16 +81,16 @@ def for_kernel(options: Options) -> Options:
     return kept | {"ioengine": "libaio" if own_engine == "vfio-nvme" else own_engine, "direct": "1"}
 
 
-def swept(options: Options, sweep: str, value: int) -> Options:
+def swept(options: Options, sweep: str, value: int | str) -> Options:
     """The options at one value of a sweep: over a fio option, `pages` or `translations`."""
     if sweep == "pages":
         page = byte_count(page_size(options))
-        return options | {"dma_pool_stride": str(page), "dma_pool_size": str(value * page)}
+        return options | {"dma_pool_stride": str(page), "dma_pool_size": str(int(value) * page)}
     if sweep != "translations":
         return options | {sweep: str(value)}
     if options.get("iommu_mode", "static") == "static":
         return options | {"dma_aliases": str(value)}
-    return options | {"dma_aliases": "0", "dma_pool_size": str(value * _SMALL_PAGE)}
+    return options | {"dma_aliases": "0", "dma_pool_size": str(int(value) * _SMALL_PAGE)}
 
 
 def page_size(options: Options) -> str:

@@ -8,9 +8,9 @@ from typing import Any
 
 from .. import files
 from ..errors import UsageError
-from . import jobfile
+from . import jobfile, metrics
 from .jobfile import Options
-from .metrics import METRICS, WALL, Metric
+from .metrics import WALL, Metric
 
 FORMAT = 2
 # Format 1 lacks the fields that have defaults here, and has a reference for each probe.
@@ -60,7 +60,8 @@ class Experiment:
     panels: dict[str, Panel]
     series: dict[str, Series]
     sweep: str | None = None
-    values: list[int] = field(default_factory=list)
+    # Numbers and sizes are ints, and other values of a fio option are words.
+    values: list[int | str] = field(default_factory=list)
     headline: bool = False
     exact_latency: bool = False
     counters: bool = False
@@ -84,7 +85,7 @@ class Point:
     experiment: str
     panel: str
     series: str
-    x: int | None
+    x: int | str | None
     options: Options
     # The fewest. A point gets more while its comparison is not precise enough.
     rounds: int
@@ -140,7 +141,7 @@ class Manifest:
     def metric_of(self, point: Point) -> Metric:
         """What the point's panel shows, in the units of its clock."""
         experiment = self.experiments[point.experiment]
-        return METRICS[experiment.panels[point.panel].metric].on(experiment.clock)
+        return metrics.named(experiment.panels[point.panel].metric).on(experiment.clock)
 
     def on(self, platform: str) -> list[Point]:
         return [point for point in self.points if point.platform == platform]
@@ -176,7 +177,7 @@ def load(directory: Path) -> Manifest:
             if lacking:
                 raise ValueError(f"a machine lacks {lacking[0]!r}")
         for name, experiment in manifest.experiments.items():
-            drawable = all(panel.metric in METRICS for panel in experiment.panels.values())
+            drawable = all(metrics.find(panel.metric) for panel in experiment.panels.values())
             if not (ID.fullmatch(name) and experiment.plot in PLOTS and drawable):
                 raise ValueError(f"no such experiment as {name!r} can be drawn")
     except (ValueError, KeyError, TypeError, AttributeError) as error:

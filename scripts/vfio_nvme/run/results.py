@@ -87,7 +87,13 @@ class Run:
     def points(self, experiment: str, panel: str, series: str) -> list[Point]:
         wanted = (experiment, panel, series)
         found = [p for p in self.manifest.points if (p.experiment, p.panel, p.series) == wanted]
-        return sorted(found, key=lambda point: point.x or 0)
+        return sorted(found, key=self._position)
+
+    def _position(self, point: Point) -> tuple[bool, int]:
+        """Numbers by size, then words as they were declared."""
+        if isinstance(point.x, str):
+            return True, self.manifest.experiments[point.experiment].values.index(point.x)
+        return False, point.x or 0
 
     def baseline_of(self, point: Point) -> Point | None:
         baseline = self.manifest.series_of(point).baseline
@@ -115,7 +121,7 @@ class Run:
         references = [r.row["median_ns"] for p in points for _, r in self._with_references(p)]
         typical = statistics.median(references) if references else 0
         return {
-            point.x or 0: [value * typical for value in ratios]
+            int(point.x or 0): [value * typical for value in ratios]
             for point in points
             if (ratios := self.over_reference(point))
         }
