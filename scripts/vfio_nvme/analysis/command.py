@@ -94,13 +94,13 @@ def _side(text: str) -> list["Run"]:
 
 
 def _compare(options: argparse.Namespace) -> int:
-    from . import compare, verdict
+    from . import compare, compare_text
 
     comparison = compare.compare(_side(options.base), _side(options.new), options.threshold)
     if not comparison.changes and not (options.gate and comparison.objections):
         raise UsageError(f"{options.base} and {options.new} have no measured point in common.")
-    print(verdict.render(comparison, options.format, gate=options.gate))
-    return 0 if verdict.passes(comparison, gate=options.gate) else 1
+    print(compare_text.render(comparison, options.format, gate=options.gate))
+    return 0 if compare_text.passes(comparison, gate=options.gate) else 1
 
 
 def _iotlb(options: argparse.Namespace) -> int:

@@ -161,3 +161,22 @@ def estimate(series: Series, translations_per_io: int = 1) -> Step | None:
 
 def as_json(step: Step | None) -> dict[str, object]:
     return asdict(step) if step else dict.fromkeys(each.name for each in fields(Step))
+
+
+STEP, NO_STEP, INCONCLUSIVE = "step", "no step", "inconclusive"
+
+
+@dataclass(frozen=True)
+class Result:
+    verdict: str
+    steps: tuple[Step, ...] = ()
+    # Without a step: any larger than this, in a whole I/O's latency, is ruled out.
+    ruled_out_ns: float | None = None
+    ruled_out_percent: float | None = None
+    # If inconclusive: how many more repeats of every point would probably settle it.
+    more_repeats: int | None = None
+
+
+def analyse(series: Series, translations_per_io: int = 1, level: float = _FALSE_STEPS) -> Result:
+    step = estimate(series, translations_per_io)
+    return Result(STEP, (step,)) if step else Result(INCONCLUSIVE)

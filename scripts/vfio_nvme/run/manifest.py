@@ -158,6 +158,17 @@ def _experiment(fields: dict[str, Any]) -> Experiment:
     return replace(Experiment(**fields), panels=panels, series=series)
 
 
+def _drop_false_baselines(experiment: Experiment) -> None:
+    """Format 1 set the kernel's driver against the engine when it had no other baseline.
+
+    That ratio is libaio against polling, and says nothing of the IOMMU.
+    """
+    for series in experiment.series.values():
+        baseline = experiment.series.get(series.baseline or "")
+        if baseline and series.driver == "nvme" and baseline.driver != "nvme":
+            series.baseline = None
+
+
 def load(directory: Path) -> Manifest:
     path = directory / FILE
     if not path.is_file():
@@ -167,6 +178,8 @@ def load(directory: Path) -> Manifest:
         if (found := fields.pop("format")) not in _READABLE:
             raise UsageError(f"{path} has format {found!r}; this version reads up to {FORMAT}.")
         fields["experiments"] = {name: _experiment(e) for name, e in fields["experiments"].items()}
+        for experiment in fields["experiments"].values() if found == 1 else ():
+            _drop_false_baselines(experiment)
         fields["points"] = [Point(**point) for point in fields["points"]]
         manifest = Manifest(**fields)
         for point in manifest.points:

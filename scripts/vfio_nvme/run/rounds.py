@@ -28,6 +28,11 @@ def allowing_for_stops(risk: float) -> float:
     return math.pow(risk, _STOPPING_EXPONENT)
 
 
+def risk_despite_stops(nominal: float) -> float:
+    """The inverse of `allowing_for_stops`: what Student's p-value really amounts to."""
+    return math.pow(nominal, 1 / _STOPPING_EXPONENT)
+
+
 def _student(share: float, freedom: int) -> float:
     """Student's quantile by Fisher's expansion: the machine under test has no SciPy."""
     z = NormalDist().inv_cdf(share)

@@ -1,0 +1,55 @@
+"""The IOTLB probes of a run: what the latency shows, and what the miss counters do."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from statistics import fmean
+
+from ..run import jobfile
+from ..run.manifest import Point
+from ..run.metrics import MISSES
+from ..run.results import TIMED, Run
+from . import intervals, iotlb
+from .verdicts import FALSE_STEPS
+
+
+@dataclass(frozen=True)
+class Probe:
+    # The series' first point, for its panel, name and options.
+    point: Point
+    medians: iotlb.Series
+    result: iotlb.Result
+    # IOTLB misses for each I/O, by pages. Empty without counters.
+    misses: dict[int, float]
+    # The measuring time of `result.more_repeats` more rounds.
+    more_seconds: float | None
+
+
+def _series(run: Run) -> Iterator[list[Point]]:
+    """Those that can show a step, and `none`, which should not. Failed points are left out."""
+    for name, experiment in run.manifest.experiments.items():
+        for panel in experiment.panels if experiment.paired else ():
+            for series, described in experiment.series.items():
+                points = run.points(name, panel, series)
+                mode = points[0].options.get("iommu_mode", "static") if points else None
+                sound = [point for point in points if (point.key, TIMED) not in run.failures]
+                if sound and mode in ("static", "none") and not described.control:
+                    yield sound
+
+
+def _probe(run: Run, points: list[Point], level: float) -> Probe:
+    first, medians = points[0], run.paired_medians(points)
+    aliased = run.manifest.experiments[first.experiment].sweep == "translations"
+    result = iotlb.analyse(medians, jobfile.pages_per_io(first.options) if aliased else 1, level)
+    counted = {int(p.x or 0): intervals.values(run, p, MISSES).values() for p in points}
+    misses = {pages: fmean(values) for pages, values in counted.items() if values}
+    timed = [samples.values() for point in points if (samples := run.rounds(point))]
+    round_ms = sum(fmean(s.row.get("runtime_ms") or 0 for s in samples) for samples in timed)
+    seconds = (result.more_repeats or 0) * round_ms / 1000
+    return Probe(first, medians, result, misses, seconds or None)
+
+
+def probes(run: Run, experiment: str) -> list[Probe]:
+    """An experiment's probes. All those of the run share one allowance for false steps."""
+    found = list(_series(run))
+    wanted = [points for points in found if points[0].experiment == experiment]
+    return [_probe(run, points, FALSE_STEPS / len(found)) for points in wanted]

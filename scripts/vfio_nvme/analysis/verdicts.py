@@ -1,0 +1,253 @@
+"""Better, worse, the same or inconclusive: the comparisons within one run."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from statistics import fmean, median
+
+from ..run.manifest import Point
+from ..run.metrics import INSTRUCTIONS, WALL, Metric
+from ..run.results import TIMED, Run
+from . import control
+from .control import Control
+from .intervals import Estimate
+from .uncertainty import BOOT_DEVIATION, Noise, Rounds, stops_early
+
+BETTER, WORSE, SAME, INCONCLUSIVE = "better", "worse", "same", "inconclusive"
+
+# A report's verdicts and its IOTLB steps share a 5% chance of a false finding.
+FALSE_DIFFERENCES, FALSE_STEPS = 0.035, 0.015
+_MARGIN_PERCENT = {WALL: 5.0, INSTRUCTIONS: 1.0}
+_WIDEST_MARGIN_PERCENT = 10.0
+# Rounds can agree by luck, above all on a machine with two speeds. So no verdict takes their
+# variance to be less than this share of what is usual in the experiment.
+_LEAST_VARIANCE = 0.25
+_USUAL_ROUNDS, _MOST_ROUNDS = 5, 10_000
+
+_Key = tuple[str, str, str]
+
+
+@dataclass(frozen=True)
+class Pair:
+    """One comparison. The defaults are the panel's metric and the series' baseline."""
+
+    point: Point
+    metric: Metric | None = None
+    baseline: Point | None = None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    kind: str
+    # The point over its baseline, with a 95% interval that the control may have widened.
+    ratio: Estimate
+    # `same` means that the interval lies within this many percent of no change.
+    margin_percent: float
+    rounds: int
+    # What would probably settle an inconclusive one. None if more rounds would not.
+    more_rounds: int | None = None
+    # The measuring time of those rounds, for both series. None on the instruction clock.
+    more_seconds: float | None = None
+
+
+@dataclass(frozen=True)
+class _Measured:
+    point: Point
+    baseline: Point
+    metric: Metric
+    rounds: Rounds
+
+    @property
+    def key(self) -> _Key:
+        return self.point.key, self.baseline.key, self.metric.column
+
+    @property
+    def group(self) -> tuple[str, str]:
+        return self.point.experiment, self.metric.column
+
+
+def _assumed(clock: str) -> Noise:
+    return Noise(2 * BOOT_DEVIATION**2 if clock == INSTRUCTIONS else 0)
+
+
+def _holm(chances: Mapping[_Key, float], weights: Mapping[_Key, float]) -> dict[_Key, float]:
+    """The p-value that each comparison has to beat, by Holm's weighted step-down method."""
+    left, levels, stopped = sum(weights.values()), {}, False
+    for key in sorted(chances, key=lambda key: chances[key] / weights[key]):
+        levels[key] = FALSE_DIFFERENCES * weights[key] / left
+        stopped = stopped or chances[key] > levels[key]
+        if not stopped:
+            left -= weights[key]
+    return levels
+
+
+class Judgement:
+    """The verdicts of a family of comparisons, which share one allowance for false findings."""
+
+    def __init__(self, run: Run, family: Iterable[Pair]) -> None:
+        self._run = run
+        found = {each.key: each for pair in family if (each := self._measure(pair))}
+        members = {key: each for key, each in found.items() if not self._is_control(each.point)}
+        copies = [Pair(point) for point in run.manifest.points if self._is_control(point)]
+        controls = [each for pair in copies if (each := self._measure(pair))]
+        self._controls = {
+            clock: control.assess(
+                [each.rounds for each in controls if self._clock(each) == clock], _assumed(clock)
+            )
+            for clock in (WALL, INSTRUCTIONS)
+        }
+        variances: dict[tuple[str, str], list[float]] = {}
+        for each in (*members.values(), *controls):
+            if each.rounds.count > 1:
+                variances.setdefault(each.group, []).append(each.rounds.variance)
+        self._least = {group: _LEAST_VARIANCE * median(v) for group, v in variances.items()}
+        chances = {key: self._chance(each, each.rounds.count) for key, each in members.items()}
+        self._levels = _holm(chances, self._weights(members))
+
+    @property
+    def control(self) -> Control:
+        """The wall clock's control, unless only the instruction clock has one."""
+        return next((each for each in self._controls.values() if each.comparisons), Control())
+
+    def control_on(self, clock: str) -> Control:
+        return self._controls[clock]
+
+    def ratio(
+        self, point: Point, metric: Metric | None = None, baseline: Point | None = None
+    ) -> Estimate | None:
+        """The interval alone. Unlike a verdict, a control has one too."""
+        measured = self._measure(Pair(point, metric, baseline))
+        return self._estimate(measured) if measured else None
+
+    def of(
+        self, point: Point, metric: Metric | None = None, baseline: Point | None = None
+    ) -> Verdict | None:
+        """None for a baseline, a control, and where either side failed or was not measured.
+
+        A comparison outside the family has to clear the bar of one more member.
+        """
+        measured = self._measure(Pair(point, metric, baseline))
+        if not measured or self._is_control(point):
+            return None
+        level = self._levels.get(measured.key, FALSE_DIFFERENCES / (len(self._levels) + 1))
+        count = measured.rounds.count
+        kind = self._kind(measured, count, level)
+        verdict = Verdict(kind, self._estimate(measured), self._margin(measured), count)
+        more = self._more_rounds(measured, level) if kind == INCONCLUSIVE else None
+        seconds = more * self._round_seconds(measured) if more else 0
+        timed = self._clock(measured) == WALL
+        return replace(verdict, more_rounds=more, more_seconds=(timed and seconds) or None)
+
+    def _is_control(self, point: Point) -> bool:
+        return self._run.manifest.series_of(point).control
+
+    def _clock(self, measured: _Measured) -> str:
+        return self._run.manifest.experiments[measured.point.experiment].clock
+
+    def _measure(self, pair: Pair) -> _Measured | None:
+        run, point = self._run, pair.point
+        baseline = pair.baseline or run.baseline_of(point)
+        if not baseline or any((each.key, TIMED) in run.failures for each in (point, baseline)):
+            return None
+        clock, other = (run.manifest.experiments[p.experiment].clock for p in (point, baseline))
+        metric = pair.metric.on(clock) if pair.metric else run.manifest.metric_of(point)
+        ratios = run.ratios(point, metric, baseline) if clock == other else []
+        stopped = stops_early(run.manifest.experiments[point.experiment])
+        return _Measured(point, baseline, metric, Rounds.of(ratios, stopped)) if ratios else None
+
+    def _weights(self, members: Mapping[_Key, _Measured]) -> dict[_Key, float]:
+        """The few headline comparisons get as much of the allowance as all the others."""
+        experiments = self._run.manifest.experiments
+        leads = {key: experiments[m.point.experiment].headline for key, m in members.items()}
+        count = sum(leads.values())
+        weight = max(1, (len(leads) - count) / max(1, count))
+        return {key: weight if lead else 1 for key, lead in leads.items()}
+
+    def _margin(self, measured: _Measured) -> float:
+        """An interval that is as narrow as was asked, and contains zero, fits into twice that."""
+        experiment = self._run.manifest.experiments[measured.point.experiment]
+        if experiment.precision and experiment.clock == WALL:
+            return min(2 * experiment.precision, _WIDEST_MARGIN_PERCENT)
+        return _MARGIN_PERCENT[experiment.clock]
+
+    def _noise(self, measured: _Measured, rounds: Rounds) -> Noise | None:
+        clock = self._clock(measured)
+        if rounds.count < 2 and clock == WALL:
+            return None
+        noise = rounds.noise + _assumed(clock)
+        if self._is_control(measured.point) or not (bias := self._controls[clock].bias):
+            return noise
+        # The bias is an estimate too, so it adds no degrees of freedom.
+        return replace(noise, variance=noise.variance + bias**2)
+
+    def _cautious_noise(self, measured: _Measured, count: int) -> Noise | None:
+        least = self._least.get(measured.group, 0)
+        rounds = replace(measured.rounds, count=count)
+        return self._noise(measured, replace(rounds, variance=max(rounds.variance, least)))
+
+    def _estimate(self, measured: _Measured) -> Estimate:
+        mean, noise = measured.rounds.mean, self._noise(measured, measured.rounds)
+        if not noise:
+            return Estimate(math.exp(mean))
+        return Estimate(*(math.exp(mean + side * noise.reach()) for side in (0, -1, 1)))
+
+    def _chance(self, measured: _Measured, count: int) -> float:
+        noise = self._cautious_noise(measured, count)
+        return noise.chance_of(measured.rounds.mean) if noise else 1
+
+    def _kind(self, measured: _Measured, count: int, level: float) -> str:
+        """The verdict, had `count` rounds given this mean and this scatter."""
+        mean, noise = measured.rounds.mean, self._cautious_noise(measured, count)
+        if not noise:
+            return INCONCLUSIVE
+        if noise.chance_of(mean) <= level:
+            return BETTER if (mean > 0) == measured.metric.higher_is_better else WORSE
+        furthest = max(abs(math.expm1(mean + side * noise.reach())) for side in (-1, 1))
+        return SAME if 100 * furthest <= self._margin(measured) else INCONCLUSIVE
+
+    def _more_rounds(self, measured: _Measured, level: float) -> int | None:
+        done = count = measured.rounds.count
+        if done == 1:
+            return _USUAL_ROUNDS - done
+        while count < _MOST_ROUNDS:
+            count = math.ceil(count * 1.1)
+            if self._kind(measured, count, level) != INCONCLUSIVE:
+                return count - done
+        return None
+
+    def _round_seconds(self, measured: _Measured) -> float:
+        return sum(
+            fmean(s.row.get("runtime_ms") or 0 for s in self._run.rounds(point).values()) / 1000
+            for point in (measured.point, measured.baseline)
+        )
+
+
+def comparisons(run: Run) -> list[Pair]:
+    """What a report judges: each point against its baseline. IOTLB probes have steps instead."""
+    experiments = run.manifest.experiments
+    return [Pair(p) for p in run.manifest.points if not experiments[p.experiment].paired]
+
+
+class _Identity:
+    """A run as a cache key, for as long as nothing is added to it."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self._key = id(run), len(run.samples), len(run.failures), len(run.manifest.points)
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Identity) and self._key == other._key
+
+
+@lru_cache(maxsize=16)
+def _judge_once(identity: _Identity) -> Judgement:
+    return Judgement(identity.run, comparisons(identity.run))
+
+
+def judge(run: Run, family: Iterable[Pair] | None = None) -> Judgement:
+    """The verdicts of a report, or of another family of comparisons."""
+    return _judge_once(_Identity(run)) if family is None else Judgement(run, family)
