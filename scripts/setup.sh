@@ -22,9 +22,9 @@ lab	bc			command -v bc
 lab	bison			command -v bison
 lab	flex			command -v flex
 lab	libelf-dev		test -e /usr/include/gelf.h
+arm64	gcc-aarch64-linux-gnu	command -v aarch64-linux-gnu-gcc
+arm64	libc6-dev-arm64-cross	command -v aarch64-linux-gnu-gcc
 test	git			command -v git
-test	gcc-aarch64-linux-gnu	command -v aarch64-linux-gnu-gcc
-test	libc6-dev-arm64-cross	command -v aarch64-linux-gnu-gcc
 test	groff-base		command -v groff
 test	clang			command -v clang
 test	clang-format		command -v clang-format

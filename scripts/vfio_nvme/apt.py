@@ -3,6 +3,7 @@
 import re
 import shutil
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from . import cache
@@ -10,6 +11,7 @@ from .errors import ToolError
 from .process import run
 
 _NEWER_SUITES = {"Debian": ("unstable main", "stable main"), "Ubuntu": ("devel main universe",)}
+_PORTS = r"//ports.\1/ubuntu-ports"
 
 
 def available() -> bool:
@@ -43,10 +45,16 @@ def source_entries(name: str, text: str) -> str:
     return "".join(f"deb {line}\ndeb-src {line}\n" for line in lines if _is_distribution(line))
 
 
+def foreign_entries(text: str) -> str:
+    """Make entries serve any architecture. Ubuntu keeps all but x86 in its ports archive."""
+    text = re.sub(r"(?m)^Architectures:.*\n?|\barch=[\w,]+", "", text)
+    return re.sub(r"//(?:[\w-]+\.)*(?:archive|security)\.(ubuntu\.\w+)/ubuntu", _PORTS, text)
+
+
 class Archive:
     """A private copy of apt's lists, so that the system's are never touched."""
 
-    def __init__(self, name: str = "apt") -> None:
+    def __init__(self, name: str = "apt", options: Sequence[str] = ()) -> None:
         self._root = cache.directory() / name
         self._options = [
             f"-oDir::Etc::SourceList={self._root}/none",
@@ -56,6 +64,7 @@ class Archive:
             f"-oDir::Cache::pkgcache={self._root}/cache/packages.bin",
             "-oAcquire::Languages=none",
             "-oAcquire::Retries=3",
+            *options,
         ]
         if not (self._root / "updated").exists():
             self.update()
@@ -65,7 +74,7 @@ class Archive:
         files = [_configured("Dir::Etc::SourceList/f")]
         files += sorted(_configured("Dir::Etc::SourceParts/d").glob("*"))
         return {
-            file.name: source_entries(file.name, file.read_text())
+            file.name: source_entries(file.name, file.read_text(encoding="utf-8"))
             for file in files
             if file.is_file() and file.suffix in (".list", ".sources")
         }
@@ -76,7 +85,7 @@ class Archive:
             for part in ("sources", "lists/partial", "cache/archives/partial"):
                 (self._root / part).mkdir(parents=True, exist_ok=True)
             for name, entries in self._sources().items():
-                (self._root / "sources" / name).write_text(entries + "\n")
+                (self._root / "sources" / name).write_text(entries + "\n", encoding="utf-8")
             run("apt-get", *self._options, "update")
             (self._root / "updated").touch()
 
@@ -106,10 +115,55 @@ class Archive:
             self._get("download", package, cwd=Path(downloads))
             run("dpkg-deb", "-x", next(Path(downloads).glob("*.deb")), target)
 
+    def unpack_root(self, packages: Sequence[str], target: Path) -> None:
+        """Unpack packages with all that they depend on. None of their scripts is run."""
+        for name in ("bin", "sbin", "lib", "lib64"):
+            (target / "usr" / name).mkdir(parents=True)
+            (target / name).symlink_to(f"usr/{name}")
+        with tempfile.TemporaryDirectory(dir=target) as scratch:
+            downloads = Path(scratch)
+            (downloads / "partial").mkdir()
+            (downloads / "status").touch()
+            self._get(
+                f"-oDir::State::status={downloads}/status",
+                f"-oDir::Cache::archives={downloads}",
+                *("-oDir::Cache::pkgcache=", "-oDebug::NoLocking=1", "--no-install-recommends"),
+                *("--yes", "--download-only", "install", *packages),
+                cwd=downloads,
+            )
+            # dpkg-deb itself would put directories in place of the links into /usr.
+            script = 'dpkg-deb --fsys-tarfile "$1" | tar -x --keep-directory-symlink -C "$2"'
+            for package in downloads.glob("*.deb"):
+                run("bash", "-o", "pipefail", "-c", script, "bash", package, target)
+
     def unpack_source(self, package: str, version: str, target: Path) -> Path:
         """Return the source tree, with the distribution's patches applied."""
         self._get("source", "--only-source", f"{package}={version}", cwd=target)
         return next(path for path in target.iterdir() if path.is_dir())
+
+
+class Foreign(Archive):
+    """The system's own release, for another architecture."""
+
+    def __init__(self, architecture: str) -> None:
+        options = [f"-oAPT::Architecture={architecture}", f"-oAPT::Architectures={architecture}"]
+        super().__init__(f"apt-{architecture}", options)
+
+    def _sources(self) -> dict[str, str]:
+        return {name: foreign_entries(text) for name, text in super()._sources().items()}
+
+
+class DebianRelease(Archive):
+    """One release of Debian, such as trixie, from the system's own mirror."""
+
+    def __init__(self, suite: str) -> None:
+        self._suite = suite
+        super().__init__(f"apt-{suite}")
+
+    def _sources(self) -> dict[str, str]:
+        if mirror := Archive().mirror("Debian"):
+            return {"release.list": f"deb {mirror} {self._suite} main"}
+        raise ToolError("apt's sources do not name Debian's archive.")
 
 
 class NewerReleases(Archive):

@@ -18,7 +18,7 @@ def directory() -> Path:
 
 @contextmanager
 def locked(name: str) -> Iterator[None]:
-    with (directory() / f"{name}.lock").open("w") as lock:
+    with (directory() / f"{name}.lock").open("wb") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield
 

@@ -15,8 +15,9 @@ from .. import build
 from ..arguments import AddParser, seconds, size, whole_number
 from ..errors import ToolError, UsageError
 from ..process import say
-from . import clock
+from . import arm64, clock, emulator
 from .spec import (
+    ARCHES,
     CLOCKS,
     DOMAINS,
     DRIVERS,
@@ -48,10 +49,12 @@ def register(add_parser: AddParser) -> None:
         "The guest sees this machine's files read-only, and may write to the current directory.",
     )
     add = parser.add_argument
-    add("--kernel", default="stock", help="stock (default), built, or a kernel image")
+    add("--arch", choices=ARCHES, help="the guest's architecture (default x86_64)")
+    add("--qemu", type=Path, metavar="PATH", help=f"another QEMU (default ${emulator.VARIABLE})")
+    add("--kernel", default="stock", help="stock (default), built, stock-16k, or a kernel image")
     add("--kernel-modules", type=Path, metavar="DIR", help="that image's /lib/modules/RELEASE")
     add("--append", default="", metavar="TEXT", help="more for the kernel's command line")
-    add("--iommu", choices=IOMMUS, default="intel", help="the IOMMU (default intel, VT-d)")
+    add("--iommu", choices=IOMMUS, help="default: intel (VT-d), or arm (SMMUv3) on arm64")
     add("--address-bits", type=int, choices=(39, 48), default=48, help="VT-d's address width")
     add("--driver", choices=DRIVERS, default="vfio-pci", help="what to bind (default vfio-pci)")
     add("--domain", choices=DOMAINS, help="the IOMMU domain type for the controllers")
@@ -66,6 +69,13 @@ def register(add_parser: AddParser) -> None:
         default={},
         metavar="KEY=VALUE,...",
         help="properties of QEMU's nvme device, such as mdts=3,max_ioqpairs=4",
+    )
+    add(
+        "--subsystem",
+        type=_properties,
+        default={},
+        metavar="KEY=VALUE,...",
+        help="properties of QEMU's nvme-subsys device, such as fdp=on,fdp.nruh=8",
     )
     add(
         "--namespace",
@@ -128,11 +138,14 @@ def _spec(options: argparse.Namespace) -> GuestSpec:
         raise UsageError(f"--memory must be 256 MiB above the {huge >> 20} MiB of huge pages.")
     backing = options.backing or ("null" if options.clock == "instructions" else "file")
     namespaces = tuple(_namespace(given, backing) for given in options.namespace or [{}])
+    controller = Controller(namespaces, options.controller, options.subsystem)
     return GuestSpec(
         kernel=options.kernel,
         kernel_modules=options.kernel_modules,
         kernel_arguments=options.append,
-        iommu=options.iommu,
+        arch=options.arch or "",
+        iommu=options.iommu or "",
+        qemu=options.qemu,
         address_bits=options.address_bits,
         driver=options.driver,
         domain=options.domain,
@@ -140,7 +153,7 @@ def _spec(options: argparse.Namespace) -> GuestSpec:
         memory=memory,
         huge_pages_2m=options.hugepages,
         huge_pages_1g=options.hugepages_1g,
-        controllers=(Controller(namespaces, options.controller),) * options.controllers,
+        controllers=(controller,) * options.controllers,
         topology=options.topology,
         accelerator=options.accel,
         clock=options.clock,
@@ -152,7 +165,7 @@ def with_engine(spec: GuestSpec) -> GuestSpec:
     """Let fio and the tool in the guest find the engine."""
     # The guest cannot cache bytecode, and takes seconds to compile the tool at each start.
     compileall.compile_dir(Path(__file__).parent.parent, quiet=2)
-    directory = str(build.engine_directory())
+    directory = str((arm64 if spec.arch == "arm64" else build).engine_directory())
     variables = {"LD_LIBRARY_PATH": directory, build.ENGINE_DIR_VARIABLE: directory}
     return replace(spec, environment={**variables, **spec.environment})
 
@@ -196,7 +209,7 @@ def _run(options: argparse.Namespace) -> int:
             say(clock.LABEL)
         status = relay(guest, options.command, options.timeout, cwd)
     if options.trace_counts:
-        options.trace_counts.write_text(json.dumps(counts, indent=2) + "\n")
+        options.trace_counts.write_text(json.dumps(counts, indent=2) + "\n", "utf-8")
     else:
         for event, count in counts.items():
             if count or event in patterns:

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..errors import ToolError
+from . import arm64
 from .kernel import Kernel
 from .spec import GuestSpec
 
@@ -24,7 +25,7 @@ _MODULES = (
 def _module_files(directory: Path) -> list[Path]:
     """Those of _MODULES that this kernel has as modules, each after what it needs."""
     needs = {}
-    for line in (directory / "modules.dep").read_text().splitlines():
+    for line in (directory / "modules.dep").read_text("utf-8").splitlines():
         file, _, dependencies = line.partition(":")
         name = Path(file).name.partition(".")[0].replace("-", "_")
         needs[name] = [*reversed(dependencies.split()), file]
@@ -54,6 +55,7 @@ def _settings(spec: GuestSpec) -> str:
     }
     exported["PATH"] += ":/run/lab/bin"
     private = {"iommu": spec.iommu, "driver": spec.driver, "domain": spec.domain or ""}
+    private["port"] = "/dev/ttyS0" if spec.arch == "arm64" else "/dev/ttyS1"
     lines = [f"export {name}={shlex.quote(value)}" for name, value in exported.items()]
     lines += [f"lab_{name}={shlex.quote(value)}" for name, value in private.items()]
     lines.append(shlex.join(["set", "--", *map(str, spec.shares)]))
@@ -61,10 +63,13 @@ def _settings(spec: GuestSpec) -> str:
 
 
 def _files(spec: GuestSpec, kernel: Kernel) -> Iterator[tuple[str, bytes]]:
-    busybox = shutil.which("busybox")
+    root = arm64.root() if spec.arch == "arm64" else None
+    busybox = f"{root}/usr/bin/busybox" if root else shutil.which("busybox")
     if not busybox:
         raise ToolError("the lab needs a static busybox. Install busybox-static.")
     yield "lab/busybox", Path(busybox).read_bytes()
+    if root:
+        yield "lab/foreign-root", bytes(root.resolve())
     yield "lab/settings", os.fsencode(_settings(spec))
     for script in _GUEST_SCRIPTS.iterdir():
         yield "init" if script.name == "init" else f"lab/bin/{script.name}", script.read_bytes()

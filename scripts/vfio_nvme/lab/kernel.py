@@ -9,7 +9,9 @@ from pathlib import Path
 from .. import apt, cache
 from ..errors import ToolError, UsageError
 from ..process import run, say
+from . import arm64
 
+_LARGE_PAGES = ("stock-16k", "stock-64k")
 _CONFIG = Path(__file__).with_name("kernel.config")
 _FIRST_WITH_DEVICE_CDEV = (6, 6)
 
@@ -21,11 +23,18 @@ class Kernel:
     modules: Path | None = None
 
 
-def find(choice: str, modules: Path | None = None) -> Kernel:
-    """`choice` is `stock`, `built`, or the path of a kernel image."""
-    if choice == "stock":
-        return _stock() if apt.available() else _running()
-    if choice == "built":
+def find(choice: str, modules: Path | None = None, arch: str = "x86_64") -> Kernel:
+    """`choice` is `stock`, `built`, one of _LARGE_PAGES, or the path of a kernel image."""
+    if arch == "arm64":
+        if choice == "built":
+            raise UsageError("the built kernel is for x86_64 only. On arm64, use --kernel stock.")
+        if choice == "stock" or choice in _LARGE_PAGES:
+            return _stock(arm64.archive(), "arm64", choice.removeprefix("stock"))
+    elif choice in _LARGE_PAGES:
+        raise UsageError(f"--kernel {choice} needs --arch arm64.")
+    elif choice == "stock":
+        return _stock(apt.Archive(), "amd64") if apt.available() else _running()
+    elif choice == "built":
         return _built()
     image = Path(choice).absolute()
     if not image.is_file():
@@ -42,11 +51,15 @@ def _newest(names: list[str], pattern: str) -> tuple[tuple[int, int], str] | Non
     return max((((int(found[1]), int(found[2])), found[0]) for found in matches), default=None)
 
 
-def _stock_packages(archive: apt.Archive) -> list[str]:
+def _stock_packages(archive: apt.Archive, architecture: str, flavour: str) -> list[str]:
     names = archive.names("linux-image-")
-    newer_series = _newest(names, r"linux-image-(\d+)\.(\d+)-amd64")
-    default = "linux-image-amd64" if "linux-image-amd64" in names else "linux-image-generic"
-    packages = [newer_series[1] if newer_series else default]
+    newer_series = _newest(names, rf"linux-image-(\d+)\.(\d+)-{architecture}{flavour}")
+    defaults = [f"linux-image-{architecture}{flavour}", f"linux-image-generic{flavour}"]
+    packages = [newer_series[1]] if newer_series else [n for n in defaults if n in names][:1]
+    if not packages:
+        raise ToolError(
+            f"the distribution has neither {' nor '.join(defaults)}. Name an image with --kernel."
+        )
     for package in packages:
         depends = archive.field(package, "Depends")
         parts = re.findall(r"\blinux-(?:image|binary|modules(?:-extra)?)-\d[^\s,]*", depends)
@@ -54,9 +67,8 @@ def _stock_packages(archive: apt.Archive) -> list[str]:
     return packages[1:]
 
 
-def _stock() -> Kernel:
-    archive = apt.Archive()
-    packages = _stock_packages(archive)
+def _stock(archive: apt.Archive, architecture: str, flavour: str = "") -> Kernel:
+    packages = _stock_packages(archive, architecture, flavour)
 
     def make(target: Path) -> None:
         say(f"downloading {', '.join(packages)} for the lab")
@@ -84,7 +96,7 @@ def _built() -> Kernel:
     own_tree = os.environ.get("LINUX_SOURCE_DIR")
     if own_tree:
         tree = Path(own_tree).absolute()
-        inputs = [str(tree), (tree / "Makefile").read_text(), _CONFIG.read_text()]
+        inputs = [str(tree), (tree / "Makefile").read_text("utf-8"), _CONFIG.read_text("utf-8")]
         return Kernel(cache.entry("kernel", inputs, lambda out: _compile(tree, out)) / "bzImage")
     archive = apt.Archive() if apt.available() else None
     newest = archive and _newest(archive.names("linux-source-"), r"linux-source-(\d+)\.(\d+)[.0]*")
@@ -105,17 +117,17 @@ def _built() -> Kernel:
         _compile(source, target)
         shutil.rmtree(source)
 
-    inputs = [package, archive.field(package, "Version"), _CONFIG.read_text()]
+    inputs = [package, archive.field(package, "Version"), _CONFIG.read_text("utf-8")]
     return Kernel(cache.entry("kernel", inputs, make) / "bzImage")
 
 
 def _compile(source: Path, target: Path) -> None:
-    say("building the lab's kernel; this takes about 16 CPU-minutes, once")
+    say("building the lab's kernel; this takes about 18 CPU-minutes, once")
     objects = target / "objects"
     make = ("make", "-C", str(source), f"O={objects}")
     run(*make, "tinyconfig")
-    with (objects / ".config").open("a") as config:
-        config.write(_CONFIG.read_text())
+    with (objects / ".config").open("a", encoding="utf-8") as config:
+        config.write(_CONFIG.read_text("utf-8"))
     run(*make, "olddefconfig")
     run(*make, f"-j{len(os.sched_getaffinity(0))}", "bzImage")
     (objects / "arch/x86/boot/bzImage").rename(target / "bzImage")

@@ -8,7 +8,6 @@ from pathlib import Path
 from . import clock
 from .spec import FIRST_SLOT, GuestSpec, Namespace
 
-PROGRAM = "qemu-system-x86_64"
 _NVME_PCI_ID = "1b36:0010"
 
 
@@ -24,11 +23,15 @@ def _iommu(spec: GuestSpec) -> list[str]:
         "amd": "amd-iommu,intremap=on",
         "virtio": "virtio-iommu-pci",
     }
-    return [] if spec.iommu == "none" else ["-device", devices[spec.iommu]]
+    return ["-device", devices[spec.iommu]] if spec.iommu in devices else []
 
 
 def _kernel_arguments(spec: GuestSpec) -> str:
-    words = ["console=ttyS0", "quiet", "panic=-1", "no_timer_check", "tsc=reliable"]
+    words = ["quiet", "panic=-1"]
+    if spec.arch == "arm64":
+        words.append("console=ttyAMA0")
+    else:
+        words += ["console=ttyS0", "no_timer_check", "tsc=reliable"]
     # QEMU can reuse the code that it has translated only at the same addresses.
     words.append("norandmaps")
     # Keeps the kernel's driver off the controllers until the guest's script binds them.
@@ -75,7 +78,7 @@ def _drive(name: str, namespace: Namespace, scratch: Path) -> list[str]:
 
 def _controllers(spec: GuestSpec, scratch: Path) -> list[str]:
     arguments = []
-    if spec.topology == "hotplug":
+    if spec.topology == "hotplug" and spec.arch == "x86_64":
         arguments += ["-global", "ICH9-LPC.acpi-pci-hotplug-with-bridge-support=off"]
     for index, controller in enumerate(spec.controllers):
         name, slot = f"nvme{index}", f"{FIRST_SLOT + index:x}.0"
@@ -87,9 +90,12 @@ def _controllers(spec: GuestSpec, scratch: Path) -> list[str]:
             arguments += ["-device", port]
             place = {"bus": f"port{index}"}
         properties = {"id": name, "serial": f"lab{index}", **place, **controller.properties}
+        if controller.subsystem:
+            properties.setdefault("subsys", f"subsys{index}")
         if "subsys" in properties:
             # A subsystem makes the kernel put a multipath head over each namespace.
-            arguments += ["-device", _option("nvme-subsys", {"id": properties["subsys"]})]
+            subsystem = {"id": properties["subsys"], **controller.subsystem}
+            arguments += ["-device", _option("nvme-subsys", subsystem)]
         arguments += ["-device", _option("nvme", properties)]
         for number, namespace in enumerate(controller.namespaces, start=1):
             drive = f"{name}n{number}"
@@ -99,26 +105,39 @@ def _controllers(spec: GuestSpec, scratch: Path) -> list[str]:
     return arguments
 
 
-def command_line(spec: GuestSpec, kernel_image: Path, scratch: Path) -> list[str]:
-    """Everything but the control sockets. Creates the drives' images in `scratch`."""
+def _machine(spec: GuestSpec) -> list[str]:
     if spec.accelerator == "kvm":
-        machine = ["-machine", "q35,kernel-irqchip=split", "-accel", "kvm", "-cpu", "host"]
-    elif spec.clock == "instructions":
-        machine = ["-machine", "q35", *clock.QEMU_ARGUMENTS, "-cpu", "max"]
-    else:
-        machine = ["-machine", "q35", "-accel", "tcg,thread=multi", "-cpu", "max"]
+        return ["-machine", "q35,kernel-irqchip=split", "-accel", "kvm", "-cpu", "host"]
+    tcg = clock.QEMU_ARGUMENTS if spec.clock == "instructions" else ("-accel", "tcg,thread=multi")
+    if spec.arch == "x86_64":
+        return ["-machine", "q35", *tcg, "-cpu", "max"]
+    smmu = "smmuv3" if spec.iommu == "arm" else "none"
+    # A server's core, which has pages of 4, 16 and 64 KiB.
+    return ["-machine", f"virt,gic-version=3,iommu={smmu}", *tcg, "-cpu", "neoverse-n1"]
+
+
+def _agent_port(spec: GuestSpec) -> list[str]:
+    if spec.arch == "arm64":
+        # That board has only the console's port.
+        return ["-device", "pci-serial,chardev=agent"]
+    return ["-serial", "chardev:agent"]
+
+
+def command_line(program: Path, spec: GuestSpec, kernel_image: Path, scratch: Path) -> list[str]:
+    """Everything but the control sockets. Creates the drives' images in `scratch`."""
     shares = _share("root", Path("/"), writable=False)
     shares += _share("exchange", scratch / "exchange", writable=True)
     for index, path in enumerate(spec.shares):
         shares += _share(f"share{index}", path, writable=True)
     return [
-        PROGRAM,
-        *machine,
+        str(program),
+        *_machine(spec),
         *("-smp", str(spec.cpus), "-m", f"{spec.memory >> 20}M"),
         *("-nodefaults", "-display", "none", "-no-reboot"),
         *("-chardev", _option("file", {"id": "console", "path": scratch / "console"})),
         *("-serial", "chardev:console", "-D", str(scratch / "trace")),
         *_iommu(spec),
+        *_agent_port(spec),
         *("-kernel", str(kernel_image), "-initrd", str(scratch / "initramfs")),
         *("-append", _kernel_arguments(spec)),
         *shares,

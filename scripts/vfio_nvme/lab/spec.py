@@ -4,8 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ..errors import UsageError
+
 GIB = 1 << 30
-IOMMUS = ("intel", "amd", "virtio", "none")
+# Each architecture's IOMMUs, its default first. "arm" is an SMMUv3.
+ARCH_IOMMUS = {"x86_64": ("intel", "amd", "virtio", "none"), "arm64": ("arm", "none")}
+ARCHES = tuple(ARCH_IOMMUS)
+IOMMUS = ("intel", "amd", "virtio", "arm", "none")
 DRIVERS = ("vfio-pci", "vfio-noiommu", "uio_pci_generic", "nvme", "pci-stub", "none")
 DOMAINS = ("identity", "DMA", "DMA-FQ")
 CLOCKS = ("wall", "instructions")
@@ -33,14 +38,20 @@ class Controller:
     namespaces: tuple[Namespace, ...] = (Namespace(),)
     # Properties of QEMU's nvme device, such as mdts or max_ioqpairs. The serial is lab0, lab1...
     properties: Mapping[str, str] = field(default_factory=dict)
+    # Properties of an nvme-subsys device of its own, such as fdp.
+    subsystem: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class GuestSpec:
+    # If only one of arch and iommu is given, the other follows from it.
+    arch: str = ""
+    iommu: str = ""
+    # QEMU, or its directory. None is $VFIO_NVME_QEMU, or else the distribution's.
+    qemu: Path | None = None
     kernel: str = "stock"
     kernel_modules: Path | None = None
     kernel_arguments: str = ""
-    iommu: str = "intel"
     address_bits: int = 48
     driver: str = "vfio-pci"
     # None is the driver's need: identity for uio_pci_generic, else the kernel's default.
@@ -62,6 +73,16 @@ class GuestSpec:
     qemu_arguments: tuple[str, ...] = ()
     # How long the guest may stay silent, when booting or later, before it counts as wedged.
     silence_seconds: float = 120
+
+    def __post_init__(self) -> None:
+        arch = self.arch or ("arm64" if self.iommu == "arm" else "x86_64")
+        offered = ARCH_IOMMUS[arch]
+        if self.iommu and self.iommu not in offered:
+            raise UsageError(
+                f"an {arch} guest has no IOMMU {self.iommu!r}. Choose from {', '.join(offered)}."
+            )
+        object.__setattr__(self, "arch", arch)
+        object.__setattr__(self, "iommu", self.iommu or offered[0])
 
     def addresses(self) -> list[str]:
         """Each controller's PCI address inside the guest."""

@@ -3,7 +3,6 @@
 import json
 import os
 import shlex
-import shutil
 import subprocess
 import tempfile
 import time
@@ -13,9 +12,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .. import cache
-from ..errors import ToolError
+from ..errors import ToolError, UsageError
 from ..process import tail
-from . import clock, cores, initramfs, kernel, qemu
+from . import clock, cores, emulator, initramfs, kernel, qemu
 from .channel import Channel, Monitor
 from .spec import GuestSpec
 from .trace import Tracer
@@ -58,12 +57,14 @@ class Guest:
         self._cleanup.close()
 
     def _boot(self) -> None:
-        if not shutil.which(qemu.PROGRAM):
-            raise ToolError(f"the lab needs {qemu.PROGRAM}. Install qemu-system-x86.")
+        if self.spec.arch == "arm64" and self.spec.accelerator == "kvm":
+            raise UsageError("an arm64 guest is always emulated. Leave out --accel kvm.")
         if self._counts_instructions:
             clock.check_spec(self.spec)
+        if self._counts_instructions or self.spec.arch == "arm64":
             self.spec = replace(self.spec, accelerator="tcg")
-        image = kernel.find(self.spec.kernel, self.spec.kernel_modules)
+        program = emulator.find(self.spec)
+        image = kernel.find(self.spec.kernel, self.spec.kernel_modules, self.spec.arch)
         if self.spec.accelerator == "auto":
             self.spec = replace(self.spec, accelerator="kvm" if _kvm_boots(self.spec) else "tcg")
         scratch = tempfile.TemporaryDirectory(prefix="vfio-nvme-lab-")
@@ -71,7 +72,7 @@ class Guest:
         self._exchange = self._scratch / "exchange"
         self._exchange.mkdir()
         initramfs.write(self._scratch / "initramfs", self.spec, image)
-        self._start_qemu(qemu.command_line(self.spec, image.image, self._scratch))
+        self._start_qemu(qemu.command_line(program, self.spec, image.image, self._scratch))
         try:
             self.monitor.execute("qmp_capabilities")
         except (EOFError, ConnectionError):
@@ -114,7 +115,7 @@ class Guest:
         self._cleanup.callback(self._agent.close)
         self._cleanup.callback(self.monitor.close)
         agent, monitor = self._agent.far_end.fileno(), self.monitor.far_end.fileno()
-        argv += ["-chardev", f"socket,id=agent,fd={agent}", "-serial", "chardev:agent"]
+        argv += ["-chardev", f"socket,id=agent,fd={agent}"]
         argv += ["-chardev", f"socket,id=qmp,fd={monitor}", "-mon", "qmp,mode=control"]
         with (self._scratch / "qemu").open("wb") as log:
             self.qemu = subprocess.Popen(
@@ -136,7 +137,7 @@ class Guest:
     def logs(self) -> str:
         """The guest's console and QEMU's own messages."""
         files = (self._scratch / "console", self._scratch / "qemu")
-        return "".join(file.read_text(errors="replace") for file in files if file.exists())
+        return "".join(_text(file) for file in files if file.exists())
 
     def _failure(self, what: str) -> ToolError:
         before_panic = self.logs().partition("Kernel panic - not syncing: Attempted to kill")[0]
@@ -182,7 +183,7 @@ class Guest:
             case ["trace-off", token, _]:
                 stack, counts = self._guest_traces.pop(token)
                 stack.close()
-                (self._exchange / "reply").write_text(json.dumps(counts) + "\n")
+                (self._exchange / "reply").write_text(json.dumps(counts) + "\n", "utf-8")
                 (self._exchange / "reply").rename(self._exchange / f"trace-off.{token}")
 
     def start(self, command: str | Sequence[str], cwd: Path | str = "/tmp") -> int:
@@ -191,7 +192,7 @@ class Guest:
         number = len(self._statuses)
         self._statuses[number] = None
         text = f"cd {shlex.quote(str(cwd))} || exit\n{script}\n"
-        (self._exchange / f"{number}.sh").write_text(text, errors="surrogateescape")
+        (self._exchange / f"{number}.sh").write_text(text, "utf-8", "surrogateescape")
         for file in self.output_files(number):
             file.touch()
         self._agent.send(f"run {number}")
@@ -217,7 +218,7 @@ class Guest:
 
     def finish(self, number: int, timeout: float = 120) -> Result:
         status = self.wait(number, timeout)
-        stdout, stderr = (file.read_text(errors="replace") for file in self.output_files(number))
+        stdout, stderr = (_text(file) for file in self.output_files(number))
         return Result(status, stdout, stderr)
 
     def run(self, command: str | Sequence[str], timeout: float = 120) -> Result:
@@ -240,6 +241,10 @@ class Guest:
         self.monitor.execute("qom-set", path=throttle, property="limits", value=limits)
 
 
+def _text(file: Path) -> str:
+    return file.read_text("utf-8", "replace")
+
+
 def _kvm_boots(spec: GuestSpec) -> bool:
     """/dev/kvm can open on a host where no KVM guest ever boots, so try once after each boot."""
     try:
@@ -249,6 +254,7 @@ def _kvm_boots(spec: GuestSpec) -> bool:
 
     def try_boot(verdict: Path) -> None:
         trial = GuestSpec(
+            qemu=spec.qemu,
             kernel=spec.kernel,
             kernel_modules=spec.kernel_modules,
             accelerator="kvm",
@@ -260,5 +266,5 @@ def _kvm_boots(spec: GuestSpec) -> bool:
         except ToolError:
             pass
 
-    boot_id = Path("/proc/sys/kernel/random/boot_id").read_text()
+    boot_id = Path("/proc/sys/kernel/random/boot_id").read_text("utf-8")
     return (cache.entry("kvm", [boot_id], try_boot) / "boots").exists()
