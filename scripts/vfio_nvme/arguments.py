@@ -30,3 +30,9 @@ def whole_number(least: int, most: int) -> Callable[[str], int]:
         return int(text)
 
     return parse
+
+
+def percentage(text: str) -> float:
+    if not re.fullmatch(r"\d*\.?\d+%?", text) or float(text.rstrip("%")) >= 100:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a percentage below 100, such as 5")
+    return float(text.rstrip("%"))

@@ -1,6 +1,7 @@
 """The path for real drives, run in the guest as a user would: bind, doctor, reproduce --device."""
 
 import json
+import re
 import shlex
 import time
 
@@ -117,9 +118,9 @@ def test_nothing_is_written_without_the_drives_serial(guest, share):
         plan = shell(guest, reproduce(share, out, "--dry-run"))
     assert counts == dict.fromkeys(WRITES, 0)
     assert not out.exists()
-    assert "10 of 10 points" in plan
-    assert " hours" in plan
-    assert f"TB to {FIRST}, serial lab0" in plan
+    assert "11 of 11 points" in plan
+    assert re.search(r"time +about \d+ s", plan)
+    assert f"iB in that time to {FIRST}, serial lab0" in plan
 
 
 def stop_in_mid_batch(guest, command, out, signal, finished):
@@ -157,7 +158,7 @@ def test_a_killed_run_keeps_its_points_is_restored_and_resumes(guest, share, cap
 
     status, _, _ = tool(capsys, "report", out)
     rows = json.loads((out / "results.json").read_text())
-    assert (status, len(rows), {row["status"] for row in rows}) == (0, 10, {"ok"})
+    assert (status, len(rows), {row["status"] for row in rows}) == (0, 11, {"ok"})
     assert {(row["ios"], row["celsius_after"], row["throttled"]) for row in rows} == {
         (200, 50, False)
     }
@@ -166,10 +167,13 @@ def test_a_killed_run_keeps_its_points_is_restored_and_resumes(guest, share, cap
     } == {
         "none": ("none", "identity", 0),
         "static": ("static", "DMA-FQ", 0),
+        "control": ("static", "DMA-FQ", 0),
         "strict": ("strict", "DMA-FQ", 1),
         "lazy": ("lazy", "DMA-FQ", 1),
         "kernel-strict": (None, "DMA", None),
     }
+    took_turns = {row["series"] for row in rows if row["took_turns"]}
+    assert took_turns == {"static", "strict", "lazy", "control"}
     assert manifest.load(out).machines["host"]["drives"][0]["link"]["lanes"] >= 1
 
 

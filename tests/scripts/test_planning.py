@@ -9,9 +9,9 @@ import pytest
 from synthetic import plan, tool
 from vfio_nvme import paths
 from vfio_nvme.errors import ToolError, UsageError
-from vfio_nvme.experiments import batch, budget, schedule
-from vfio_nvme.experiments import plan as planning
+from vfio_nvme.experiments import budget, checks, trials
 from vfio_nvme.experiments.declarations import SCALES, Catalogue
+from vfio_nvme.experiments.schedule import Schedule
 from vfio_nvme.run import jobfile
 
 GIB = 1 << 30
@@ -24,21 +24,31 @@ def ids(*only, **how):
 
 def test_what_each_selection_runs():
     thesis = ["5.1", "5.3", "5.4", "5.5", "5.6", "5.7", "5.8", "iotlb"]
-    assert ids() == thesis
+    assert ids(clock="wall") == thesis
+    assert set(ids()) == {*thesis, "instructions"}
+    assert ids(clock="instructions") == ["instructions"]
+    assert ids(everything=True, clock="instructions") == [
+        *("breakdown", "instructions", "iommufd", "kernel")
+    ]
+    with pytest.raises(UsageError, match="iotlb needs the wall clock"):
+        ids("iotlb", clock="instructions")
+    with pytest.raises(UsageError, match="only the lab can"):
+        ids("instructions", clock="wall")
     assert ids("5.2") == ["5.1"]
     assert ids("5.9") == ids("5.8") == ["5.8", "iotlb"]
     more = {"iommufd", "kernel", "flush-queue", "viommu", "breakdown", "scatter", "shared-queue"}
-    assert set(ids(everything=True)) == {*thesis, *more}
+    assert set(ids(everything=True)) == {*thesis, *more, "instructions"}
 
 
 @pytest.mark.parametrize("scale", SCALES)
 def test_every_declaration_resolves_and_the_main_ones_have_all_four_modes(scale):
     manifest = plan(*Catalogue().declarations, scale=scale)
     assert len({point.key for point in manifest.points}) == len(manifest.points)
-    for name in ("5.1", "5.3", "5.4", "5.8"):
+    for name in ("5.1", "5.3", "5.4", *["5.8"] * (scale != "quick")):
         assert {"none", "static", "strict", "lazy"} <= set(manifest.experiments[name].series)
     assert not any(jobfile.writes(p.options) for p in manifest.points if p.experiment == "gate")
-    assert all(bool(e.differences) == (scale != "full") for e in manifest.experiments.values())
+    timed = [each for each in manifest.experiments.values() if each.clock == "wall"]
+    assert all(bool(each.differences) == (scale != "full") for each in timed)
 
 
 def test_series_have_a_colour_each():
@@ -48,13 +58,14 @@ def test_series_have_a_colour_each():
 
 def test_full_scale_has_the_published_parameters_and_quick_lists_its_own():
     point = next(p for p in plan("5.4", scale="full").points if p.key == "5.4/write/static/64")
-    published = {"runtime": "60s", "dma_pool_size": "1g", "bs": "4k", "sq_doorbell": "commit"}
+    assert point.rounds * jobfile.duration(point.options["runtime"]) == 60
+    published = {"dma_pool_size": "1g", "bs": "4k", "sq_doorbell": "commit"}
     assert point.options.items() >= (published | {"iodepth": "64"}).items()
     assert plan("5.4").experiments["5.4"].differences == [
         "leaves out iodepth = 2, 8, 32",
-        "repeats is 3, not 5",
+        "has at least 5 round(s), not 12",
         "dma_pool_size is 8m, not 1g",
-        "runtime is 250ms, not 60s",
+        "runtime is 150ms, not 60s",
     ]
 
 
@@ -73,8 +84,9 @@ def own_jobs(directory, declaration):
 def test_a_new_experiment_needs_only_its_two_files(tmp_path):
     catalogue = Catalogue(own_jobs(tmp_path, OWN))
     _, points = catalogue.resolve(*catalogue.select(["mine"]), "full")
-    assert [p.key for p in points] == [f"mine/r/{s}/{x}" for s in ("none", "lazy") for x in (1, 16)]
-    assert points[-1].options.items() >= {"lazy_batch": "16", "runtime": "5s"}.items()
+    names = ("none", "lazy", "control")
+    assert [p.key for p in points] == [f"mine/r/{s}/{x}" for s in names for x in (1, 16)]
+    assert points[3].options.items() >= {"lazy_batch": "16", "runtime": "5s"}.items()
 
 
 @pytest.mark.parametrize(
@@ -109,28 +121,6 @@ def test_a_resumed_run_keeps_its_choices(capsys, tmp_path):
     status, _, error = tool(capsys, "reproduce", "--out", tmp_path, "--scale", "full")
     assert status == 2
     assert "begun with --scale quick" in error
-
-
-def order(manifest):
-    return [task for tasks in schedule.timed(manifest, manifest.points) for task in tasks]
-
-
-@pytest.mark.parametrize("emulated", [False, True])
-def test_rounds_are_whole_shuffled_by_the_seed_and_need_one_fill(emulated):
-    manifest = plan("5.3", "5.4", emulated=emulated)
-    tasks, keys = order(manifest), sorted(point.key for point in manifest.points)
-    assert sorted(task.point.key for task in tasks[: len(keys)]) == keys
-    assert len(tasks) == 3 * len(keys)
-    reading = [jobfile.reads(task.point.options) for task in tasks]
-    assert sum(now and not last for last, now in zip([False, *reading], reading, strict=False)) == 1
-    for phase in (True, False):
-        rounds = [task.round for task, reads in zip(tasks, reading, strict=True) if reads == phase]
-        assert rounds == sorted(rounds)
-    assert tasks == order(manifest) != order(replace(manifest, seed=2))
-    assert len({tuple(t.point.key for t in tasks if t.round == n) for n in range(3)}) == 3
-    for tasks in schedule.timed(manifest, manifest.points):
-        assert len({manifest.series_of(task.point).driver for task in tasks}) == 1
-        assert emulated or len(tasks) == 1
 
 
 def fitted(key, **changes):
@@ -170,15 +160,15 @@ def test_a_point_that_fits_is_untouched_until_huge_pages_run_short():
 
 
 def test_points_beyond_the_drives_queues_or_iova_space_are_skipped_with_the_engines_words():
-    def try_out(trials, _series):
-        (options,) = (trial.options for trial in trials)
+    def try_out(points):
+        (options,) = (trial.options for trial in points)
         if jobfile.threads(options) > 16:
             return "too few queues"
         too_far = options["dma_page_size"] == "1g" and int(options["dma_aliases"]) > 256
         return "too little IOVA space" if too_far else None
 
     manifest = plan("5.6", "iotlb", scale="full")
-    planning._try_limits(SimpleNamespace(manifest=manifest, try_out=try_out), manifest.points)
+    trials.try_limits(SimpleNamespace(manifest=manifest, try_out=try_out), manifest.points)
     skipped = [point for point in manifest.points if not point.runnable]
     assert {(point.x, point.limits["skipped"]) for point in skipped} == {
         *((threads, "too few queues") for threads in (32, 64)),
@@ -188,15 +178,55 @@ def test_points_beyond_the_drives_queues_or_iova_space_are_skipped_with_the_engi
 
 
 def test_a_time_budget_takes_as_many_rounds_as_fit():
-    manifest = replace(plan(scale="full"), settle_seconds=10)
-    budget.fit_time(manifest, manifest.points, 8 * 3600, 0)
-    assert budget.total_seconds(manifest, manifest.points) <= 8 * 3600
-    rounds = manifest.points[0].rounds
-    assert f"from 5 to {rounds}" in manifest.experiments["5.1"].differences[0]
-    more = replace(plan(scale="full", repeats=rounds + 1), settle_seconds=10)
-    assert budget.total_seconds(more, more.points) > 8 * 3600
+    def schedule():
+        return Schedule(replace(plan("5.1", "5.4", scale="full"), settle_seconds=10))
+
+    cut, more = schedule(), schedule()
+    budget.fit_time(cut, cut.manifest.points, 3600, 0)
+    assert budget.total_seconds(cut, cut.manifest.points) <= 3600
+    rounds = cut.manifest.points[0].rounds
+    assert f"from 12 to {rounds}" in cut.manifest.experiments["5.1"].differences[0]
+    for point in more.manifest.points:
+        point.rounds = rounds + 1
+    assert budget.total_seconds(more, more.manifest.points) > 3600
     with pytest.raises(UsageError, match="one round takes"):
-        budget.fit_time(manifest, manifest.points, 600, 0)
+        budget.fit_time(cut, cut.manifest.points, 60, 0)
+
+
+@pytest.mark.parametrize(("repeats", "seconds"), [(None, 60), (1, 60), (3, 180)])
+def test_the_full_scale_gives_each_series_the_published_length_in_short_blocks(repeats, seconds):
+    for point in plan("5.1", scale="full", repeats=repeats).points:
+        assert (point.options["runtime"], point.rounds * 5) == ("5000ms", seconds)
+        assert point.options["ramp_time"] == "500ms"
+
+
+@pytest.mark.parametrize("scale", SCALES)
+def test_every_experiment_has_a_control_that_is_its_baseline_again(scale):
+    manifest = plan(*Catalogue().declarations, scale=scale)
+    points = {point.key: point for point in manifest.points}
+    controls = [point for point in manifest.points if manifest.series_of(point).control]
+    assert {point.experiment for point in controls} == set(manifest.experiments)
+    for point in controls:
+        original = points[replace(point, series=manifest.series_of(point).baseline).key]
+        assert replace(point, series=original.series) == original
+        assert manifest.series_of(point).binding == manifest.series_of(original).binding
+
+
+def test_the_gate_holds_the_kernels_driver_against_itself():
+    gate = plan("gate").experiments["gate"]
+    assert {name: s.baseline for name, s in gate.series.items() if s.driver == "nvme"} == {
+        "kernel-identity": None,
+        "kernel-lazy": "kernel-identity",
+        "kernel-strict": "kernel-identity",
+    }
+    assert (gate.counters, list(gate.panels)) == (True, ["depth-1", "depth-32"])
+
+
+@pytest.mark.parametrize(("mean", "exact"), [(2790, True), (47_000, False)])
+def test_a_guest_that_waited_for_the_device_is_not_exact(mean, exact):
+    point = next(point for point in plan("gate").points if point.key == "gate/depth-1/static")
+    row = {"iommu_mode": "static", "median_ns": 2760, "mean_ns": mean}
+    assert (checks.inexactness(point, row) is None) == exact
 
 
 def test_too_little_disk_is_refused(tmp_path):
@@ -220,7 +250,7 @@ def test_the_engines_stats_are_held_against_the_request(change, complaint):
     point = next(point for point in plan("gate").points if point.series == "static")
     row = {"error": 0, "errors": 0, "ios": 9, "engine_jobs": 1, "iommu_mode": "static"}
     row |= {"dma_page_size": 2 << 20, "iommu_domain": "translated", "maps_per_io": 0}
-    found = list(batch.mismatches(point, row | change))
+    found = list(checks.mismatches(point, row | change))
     assert [complaint in text for text in found] == [True] * bool(complaint)
 
 

@@ -2,16 +2,18 @@
 
 import shutil
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..amounts import amount, time_span
 from ..errors import ToolError, UsageError
 from ..machine import binding
 from ..machine.memory import MIB, PAGE_BYTES
 from ..run import jobfile
 from ..run.manifest import Manifest, Point
-from . import schedule
+from . import estimates
+from .schedule import Schedule
 
 # Huge pages of a size on a NUMA node.
 Pool = tuple[str, int | None]
@@ -19,9 +21,6 @@ Pool = tuple[str, int | None]
 # 2 MiB pages for a job's rings and lists, and for a controller's own.
 _SPARE_PAGES = 2
 _SMALLEST_REDUCED_POOL = 2 * MIB
-_RESULT_BYTES = 64 << 10
-_LOG_BYTES_PER_SECOND = 10 * MIB
-_FILL_BYTES_PER_SECOND = 1e9
 
 
 @dataclass(frozen=True)
@@ -37,18 +36,6 @@ class Resources:
     # For all of a point's buffers, and how much of that may be pinned.
     memory_bytes: int
     lock_bytes: int | None
-
-
-def amount(count: float) -> str:
-    if count < MIB:
-        return f"{count / 1024:.0f} KiB"
-    return f"{count / (1 << 30):.1f} GiB" if count >= 1 << 30 else f"{count / MIB:.0f} MiB"
-
-
-def time_span(seconds: float) -> str:
-    if seconds >= 5400:
-        return f"{seconds / 3600:.1f} h"
-    return f"{seconds / 60:.0f} min" if seconds >= 90 else f"{seconds:.0f} s"
 
 
 def _pages_per_job(point: Point) -> int:
@@ -71,17 +58,26 @@ def _buffer_bytes(point: Point) -> int:
     return point.threads * _pages_per_job(point) * PAGE_BYTES[jobfile.page_size(point.options)]
 
 
-def _memory_shortage(
-    point: Point, resources: Resources, reserved: Mapping[Pool, int] | None
+def _locked_bytes(point: Point) -> int:
+    """Every alias counts against the limit."""
+    aliases = int(point.options.get("dma_aliases", 0))
+    return max(_buffer_bytes(point), aliases * PAGE_BYTES[jobfile.page_size(point.options)])
+
+
+def _huge_pages_together(points: Sequence[Point], resources: Resources) -> Counter[Pool]:
+    return sum((huge_pages(point, resources.nodes) for point in points), Counter[Pool]())
+
+
+def memory_shortage(
+    points: Sequence[Point], resources: Resources, reserved: Mapping[Pool, int] | None
 ) -> str | None:
-    page, needed = jobfile.page_size(point.options), _buffer_bytes(point)
-    # Every alias counts against the limit.
-    locked = max(needed, int(point.options.get("dma_aliases", 0)) * PAGE_BYTES[page])
+    """Why these points cannot hold their buffers at the same time."""
+    needed, locked = sum(map(_buffer_bytes, points)), sum(map(_locked_bytes, points))
     if needed > resources.memory_bytes:
         return f"needs {amount(needed)} of memory, of {amount(resources.memory_bytes)} to spare"
     if resources.lock_bytes is not None and locked > resources.lock_bytes:
         return f"needs {amount(locked)} pinned; the memlock limit is {amount(resources.lock_bytes)}"
-    for pool, count in huge_pages(point, resources.nodes).items():
+    for pool, count in _huge_pages_together(points, resources).items():
         if reserved is not None and count > reserved.get(pool, 0):
             return f"needs {count} huge pages of {pool[0]}; {reserved.get(pool, 0)} could be had"
     return None
@@ -94,11 +90,11 @@ def fit_memory(
     reserved: Mapping[Pool, int] | None = None,
 ) -> None:
     """Halve the pool until it fits, unless its size is what the experiment varies."""
-    shortage = _memory_shortage(point, resources, reserved)
+    shortage = memory_shortage([point], resources, reserved)
     if not shortage or not point.runnable:
         return
     asked = point.options
-    while _memory_shortage(point, resources, reserved):
+    while memory_shortage([point], resources, reserved):
         half = jobfile.byte_count(point.options.get("dma_pool_size", "0")) // 2
         if manifest.experiments[point.experiment].paired or half < _SMALLEST_REDUCED_POOL:
             point.options = asked
@@ -135,12 +131,11 @@ def fit(manifest: Manifest, point: Point, resources: Resources) -> None:
     fit_memory(manifest, point, resources)
 
 
-def wanted_pages(points: Sequence[Point], resources: Resources) -> dict[Pool, int]:
-    """Enough for the largest point. 1 GiB pages get what memory the 2 MiB pages leave."""
+def wanted_pages(teams: Iterable[Sequence[Point]], resources: Resources) -> dict[Pool, int]:
+    """Enough for the largest team. 1 GiB pages get what memory the 2 MiB pages leave."""
     wanted: Counter[Pool] = Counter()
-    for point in points:
-        if point.runnable:
-            wanted |= huge_pages(point, resources.nodes)
+    for team in teams:
+        wanted |= _huge_pages_together(team, resources)
     small = sum(count for (page, _), count in wanted.items() if page == "2m")
     left = max(0, resources.memory_bytes - small * PAGE_BYTES["2m"]) // PAGE_BYTES["1g"]
     for pool in [pool for pool in wanted if pool[0] == "1g"]:
@@ -149,21 +144,17 @@ def wanted_pages(points: Sequence[Point], resources: Resources) -> dict[Pool, in
     return dict(wanted)
 
 
-def fill_seconds(capacity: int) -> float:
-    return capacity / _FILL_BYTES_PER_SECOND
+def total_seconds(schedule: Schedule, points: Sequence[Point]) -> float:
+    return estimates.seconds(schedule.manifest, estimates.everything(schedule, points))
 
 
-def total_seconds(manifest: Manifest, points: Sequence[Point]) -> float:
-    return sum(schedule.seconds(manifest, b) for b in schedule.everything(manifest, points))
-
-
-def fit_time(manifest: Manifest, points: Sequence[Point], budget: float, fixed: float) -> None:
+def fit_time(schedule: Schedule, points: Sequence[Point], budget: float, fixed: float) -> None:
     """Lower the number of rounds until the estimate, with `fixed` seconds more, fits."""
     asked = [point.rounds for point in points]
     for most in range(max(asked), 0, -1):
         for point in points:
             point.rounds = min(point.rounds, most)
-        if (needed := total_seconds(manifest, points) + fixed) <= budget:
+        if (needed := total_seconds(schedule, points) + fixed) <= budget:
             break
     else:
         raise UsageError(
@@ -171,24 +162,10 @@ def fit_time(manifest: Manifest, points: Sequence[Point], budget: float, fixed: 
             f"{time_span(budget)}. Raise it, or choose less with --only or --scale."
         )
     for point, rounds in zip(points, asked, strict=True):
-        differences = manifest.experiments[point.experiment].differences
-        cut = f"--time-budget cut the repeats from {rounds} to {point.rounds}"
+        differences = schedule.manifest.experiments[point.experiment].differences
+        cut = f"--time-budget cut the rounds from {rounds} to {point.rounds}"
         if point.rounds < rounds and cut not in differences:
             differences.append(cut)
-
-
-def disk_bytes(manifest: Manifest, points: Sequence[Point]) -> int:
-    """Every result, and the per-I/O logs of one batch."""
-    batches = schedule.everything(manifest, points)
-    logged = [
-        schedule.seconds(manifest, [task])
-        for batch in batches
-        for task in batch
-        if manifest.experiments[task.point.experiment].exact_latency
-    ]
-    return int(
-        sum(map(len, batches)) * _RESULT_BYTES + max(logged, default=0) * _LOG_BYTES_PER_SECOND
-    )
 
 
 def require_disk(directory: Path, needed: int) -> None:

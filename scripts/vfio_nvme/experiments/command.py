@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from ..arguments import AddParser, seconds, whole_number
-from ..lab.spec import IOMMUS
+from ..arguments import AddParser, percentage, seconds, whole_number
+from ..lab.spec import ARCHES, CLOCKS, IOMMUS
 
 
 def _names(text: str) -> list[str]:
@@ -27,15 +27,22 @@ def register(add_parser: AddParser) -> None:
     add = parser.add_argument
     add("--scale", choices=("smoke", "quick", "full"), help="default: quick in the lab, else full")
     add("--out", type=Path, metavar="DIR", help="the run directory; default: a new one")
-    add("--repeats", type=whole_number(1, 1000), metavar="N", help="rounds over every point")
-    add("--time-budget", type=seconds, metavar="TIME", help="lower the repeats to fit, as in 8h")
+    add("--repeats", type=whole_number(1, 1000), metavar="N", help="exactly N times each job")
+    add(
+        "--precision",
+        type=percentage,
+        metavar="PERCENT",
+        help="add rounds until each comparison is known to within this, or the time is up",
+    )
+    add("--time-budget", type=seconds, metavar="TIME", help="end within this time, such as 8h")
     add("--seed", type=whole_number(0, 2**32 - 1), metavar="N", help="for the order of points")
     add("--jobs", type=Path, metavar="DIR", help="a directory with experiments of your own")
     add("--dry-run", action="store_true", help="try every mode, print the plan, write nothing")
     add("--read-only", action="store_true", help="skip every point that writes")
     add("--no-report", action="store_true", help="only measure; `report` can follow elsewhere")
     add("--json", action="store_true", help="print the plan or the final table as JSON")
-    # The lab's guest is told which of the plan's platforms it is.
+    # The lab's guest is told which of the plan's platforms it is, and its share of the time.
+    add("--precision-time", type=seconds, help=argparse.SUPPRESS)
     add("--platform", help=argparse.SUPPRESS)
     add = parser.add_argument_group("on real drives").add_argument
     add("--device", type=_names, action="extend", metavar="ADDRESS[,ADDRESS]", help="the drives")
@@ -47,6 +54,8 @@ def register(add_parser: AddParser) -> None:
         help="allow destroying all data on these drives",
     )
     add = parser.add_argument_group("in the lab").add_argument
+    add("--clock", choices=CLOCKS, help="wall (default), or instructions: exact, but not time")
+    add("--arch", choices=ARCHES, help="x86_64 (default), or arm64 with an SMMUv3")
     add("--kernel", help="stock (default), built, or your own kernel image")
     add("--kernel-modules", metavar="DIR", help="that image's /lib/modules/RELEASE")
     add("--append", metavar="TEXT", help="more for the kernel's command line")

@@ -1,28 +1,36 @@
 """Reading a jobs directory: NAME.experiment files, series.ini and scales.ini."""
 
+import argparse
 import configparser
+import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .. import paths
+from ..arguments import percentage
 from ..errors import UsageError
 from ..machine import binding
 from ..run import jobfile
 from ..run.jobfile import Options
 from ..run.manifest import ID, PLOTS, Experiment, Panel, Point, Series
-from ..run.metrics import METRICS
+from ..run.metrics import INSTRUCTIONS, METRICS, WALL
+from .control import controls
 
 SCALES = ("smoke", "quick", "full")
 _SWITCHES = ("headline", "exact_latency", "counters", "pcie_ceiling")
 _KEYS = {
     *("id", "also", "title", "job", "default", "in_all", "note", "panels", "series", "baseline"),
     *("plot", "metric", "sweep", "values", "drives", "repeats", "at_most", "tolerance"),
-    *("lab_iommu", "lab_kernel", *_SWITCHES),
+    *("precision", "turn", "clocks", "lab_iommu", "lab_kernel", *_SWITCHES),
+}
+_NEEDS = {
+    WALL: "needs the wall clock: the instruction clock does not see what it measures",
+    INSTRUCTIONS: "counts instructions, which only the lab can, with --clock instructions",
 }
 # The runner decides these.
-_OWN_OPTIONS = ("filename", "description", "stonewall", "stats_file")
+_OWN_OPTIONS = ("filename", "description", "stonewall", "stats_file", "interleave")
 
 
 def _read_ini(path: Path) -> dict[str, dict[str, str]]:
@@ -75,6 +83,18 @@ class Declaration:
             raise self.error(f"`{key}` takes whole numbers above 0, not {self.get(key)!r}")
         return sorted({int(word) for word in words})
 
+    def checked(self, key: str, default: str, parse: Callable[[str], object]) -> str:
+        try:
+            parse(self.get(key, default))
+        except (UsageError, argparse.ArgumentTypeError) as error:
+            raise self.error(f"`{key}`: {str(error).rstrip('.')}") from None
+        return self.get(key, default)
+
+    @property
+    def clocks(self) -> list[str]:
+        """Those that it means something on. The first is its usual one."""
+        return self.choices("clocks", (WALL, INSTRUCTIONS), f"{WALL} {INSTRUCTIONS}")
+
     @property
     def id(self) -> str:
         if not ID.fullmatch(self.get("id")):
@@ -121,32 +141,53 @@ class Catalogue:
                 for scale, settings in _read_ini(directory / "scales.ini").items():
                     self.scales.setdefault(scale, {}).update(settings)
 
-    def select(self, only: Sequence[str] = (), *, everything: bool = False) -> list[Declaration]:
+    def select(
+        self, only: Sequence[str] = (), *, everything: bool = False, clock: str | None = None
+    ) -> list[Declaration]:
+        """With a clock, only the experiments that can run on it."""
         known = [self.declarations[name] for name in sorted(self.declarations)]
         names = {each.id: {each.id, *each.words("also", "")} for each in known}
         for name in only:
             if not any(name in aliases for aliases in names.values()):
                 raise UsageError(f"there is no experiment {name!r}. There are: {', '.join(names)}.")
-        if only:
-            return [each for each in known if names[each.id] & set(only)]
-        if everything:
-            return [each for each in known if each.switch("in_all", "yes")]
-        return [each for each in known if each.switch("default")]
+        able = [each for each in known if clock in (None, *each.clocks)]
+        if not only:
+            switch = ("in_all", "yes") if everything else ("default", "no")
+            return [each for each in able if each.switch(*switch)]
+        chosen = [each for each in known if names[each.id] & set(only)]
+        for each in chosen:
+            if each not in able:
+                raise UsageError(f"the experiment {each.id} {_NEEDS[each.clocks[0]]}.")
+        return chosen
 
     def resolve(
-        self, declaration: Declaration, scale: str, repeats: int | None = None
+        self,
+        declaration: Declaration,
+        scale: str,
+        repeats: int | None = None,
+        clock: str | None = None,
     ) -> tuple[Experiment, list[Point]]:
-        experiment, points = self._at(replace(declaration, scale=scale), repeats)
-        experiment.differences[:0] = _differences(self._at(declaration), (experiment, points))
-        return experiment, points
+        clock = clock or declaration.clocks[0]
+        experiment, points = self._at(replace(declaration, scale=scale), clock, repeats)
+        published = self._at(declaration, declaration.clocks[0])
+        experiment.differences[:0] = _differences(published, (experiment, points))
+        return experiment, points + controls(experiment, points)
 
     def _chosen_series(self, declared: Declaration) -> dict[str, Series]:
         names = declared.choices("series", list(self.series))
         chosen = {}
         for name in names:
-            wishes = (self.series[name].baseline, declared.get("baseline", "none"))
-            baseline = next((wish for wish in wishes if wish in names and wish != name), None)
-            chosen[name] = replace(self.series[name], baseline=baseline)
+            series = self.series[name]
+            # The kernel's driver against a polled one would show the cost of interrupts.
+            alike = [
+                other
+                for other in names
+                if (self.series[other].driver == binding.KERNEL)
+                == (series.driver == binding.KERNEL)
+            ]
+            wishes = (series.baseline, declared.get("baseline", "none"))
+            baseline = next((wish for wish in wishes if wish in alike and wish != name), None)
+            chosen[name] = replace(series, baseline=baseline)
         return chosen
 
     def _experiment(self, declared: Declaration, jobs: dict[str, Options]) -> Experiment:
@@ -176,13 +217,22 @@ class Catalogue:
         )
 
     def _at(
-        self, declared: Declaration, repeats: int | None = None
+        self, declared: Declaration, clock: str, repeats: int | None = None
     ) -> tuple[Experiment, list[Point]]:
         jobs = jobfile.read(declared.path.parent / declared.get("job"))
-        experiment = self._experiment(declared, jobs)
-        scale = self.scales[declared.scale]
+        experiment, scale = self._experiment(declared, jobs), self.scales[declared.scale]
         limits = _options(scale.get("at_most", "")) | _options(declared.get("at_most", ""))
-        rounds = repeats or declared.numbers("repeats", scale["repeats"])[0]
+        fewest = declared.numbers("repeats", scale["repeats"])[0]
+        if clock == INSTRUCTIONS:
+            scale = scale | self.scales[INSTRUCTIONS]
+            ceilings = _options(scale["at_most"])
+            limits = ceilings | jobfile.capped(limits, ceilings)
+            fewest = min(fewest, int(scale["repeats"]))
+        elif not repeats and scale.get("precision"):
+            wish = declared.checked("precision", scale["precision"], percentage)
+            experiment.precision = percentage(wish)
+        experiment.clock = clock
+        experiment.turn = declared.checked("turn", scale["turn"], jobfile.duration)
         drives = declared.numbers("drives", "1")[0]
         points = []
         for panel in experiment.panels:
@@ -191,6 +241,10 @@ class Catalogue:
                 raise declared.error(f"the job [{panel}] needs runtime= or number_ios=")
             shortened = jobfile.capped(job, limits)
             _note_changes(experiment, panel, job, shortened)
+            shortened, blocks = in_blocks(shortened, scale)
+            # The scale's own number is one of rounds, however long the job is.
+            asked = repeats or (fewest if declared.get("repeats", "") else 1)
+            rounds = max(asked * blocks, repeats or fewest)
             for name, series in experiment.series.items():
                 options = shortened | series.options
                 if series.driver == binding.KERNEL:
@@ -198,6 +252,22 @@ class Catalogue:
                 point = Point(declared.id, panel, name, None, options, rounds, drives=drives)
                 points += [at(point, experiment, x) for x in experiment.values] or [point]
         return experiment, points
+
+
+def in_blocks(job: Options, scale: Mapping[str, str]) -> tuple[Options, int]:
+    """A long job as several short ones that add up to it, each after a warm-up.
+
+    Short blocks keep series that cannot take turns close in time, and per-I/O logs small.
+    """
+    if job.get("time_based", "0") == "0" or "runtime" not in job:
+        return job, 1
+    if not jobfile.duration(job.get("ramp_time", "0")):
+        job = job | {"ramp_time": scale["warm_up"]}
+    runtime = jobfile.duration(job["runtime"])
+    blocks = math.ceil(runtime / jobfile.duration(scale["block"]))
+    if blocks <= 1:
+        return job, 1
+    return job | {"runtime": f"{math.ceil(runtime * 1000 / blocks)}ms"}, blocks
 
 
 def _note_changes(experiment: Experiment, panel: str, job: Options, shortened: Options) -> None:
@@ -230,6 +300,6 @@ def _differences(
             ]:
                 yield f"{verb} {what} {', '.join(map(str, items))}"
     if points[0].rounds != full_points[0].rounds:
-        yield f"repeats is {points[0].rounds}, not {full_points[0].rounds}"
+        yield f"has at least {points[0].rounds} round(s), not {full_points[0].rounds}"
     if full.counters and not ours.counters:
         yield "does not count IOTLB events"

@@ -37,7 +37,7 @@ def run(
     job_file: str,
     engine: Path,
     *,
-    timeout: float,
+    timeout: float | None,
     read_only: bool,
     wrapper: Sequence[str] = (),
 ) -> None:

@@ -4,17 +4,19 @@ import argparse
 import math
 import time
 from collections.abc import Sequence
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
 from .. import paths
 from ..errors import ToolError, UsageError
 from ..lab.command import relay, with_engine
-from ..lab.spec import IOMMUS, Controller, GuestSpec, Namespace
+from ..lab.spec import ARCH_IOMMUS, IOMMUS, MOST_CONTROLLERS, Controller, GuestSpec, Namespace
 from ..lab.vm import Guest
 from ..process import say
 from ..run import jobfile
 from ..run.manifest import Manifest, Point
+from ..run.metrics import INSTRUCTIONS, WALL
 from .declarations import Declaration
 
 _INTERRUPTED = 130
@@ -29,29 +31,56 @@ def assign_platforms(
 ) -> None:
     """Give each point the guest that it needs. The command line outranks a declaration's wish."""
     kernel = options.kernel or declared.get("lab_kernel", "stock")
+    arch = options.arch or ("arm64" if options.iommu == "arm" else "x86_64")
+    offered = ARCH_IOMMUS[arch]
+    if options.iommu not in (None, *offered):
+        raise UsageError(f"an {arch} guest has the IOMMUs {', '.join(offered)}.")
+    if arch != "x86_64" and not options.kernel:
+        # The lab builds its own kernel for x86-64 only.
+        kernel = "stock"
     for point in points:
-        wish = options.iommu or declared.get("lab_iommu", "intel")
+        wish = options.iommu or declared.get("lab_iommu", offered[0])
         iommu = manifest.series_of(point).iommu or wish
         if iommu not in IOMMUS:
             raise declared.error(f"the lab has the IOMMUs {', '.join(IOMMUS)}, and no {iommu!r}")
-        point.platform = iommu + ("-built" if kernel == "built" else "")
-        guest: dict[str, Any] = {
+        # A series for another architecture's IOMMU is then skipped there, with the reason.
+        iommu = iommu if iommu in offered else offered[0]
+        clock = manifest.experiments[point.experiment].clock
+        point.platform = iommu + "-built" * (kernel == "built") + f"-{clock}" * (clock != WALL)
+        manifest.lab[point.platform] = {
+            "arch": arch,
             "iommu": iommu,
             "kernel": kernel,
             "kernel_modules": options.kernel_modules,
             "kernel_arguments": options.append or "",
             "memory": jobfile.byte_count(scale["lab_memory"]),
-            "controllers": 1,
+            "clock": clock,
         }
-        guest = manifest.lab.setdefault(point.platform, guest)
-        drives = min(point.drives, int(scale["lab_controllers"]))
-        guest["controllers"] = max(guest["controllers"], drives)
+
+
+def dedicate_controllers(manifest: Manifest, most_drives: int) -> None:
+    """Give each binding controllers of its own: as many as its points use, if there is room."""
+    for platform, guest in manifest.lab.items():
+        wanted: dict[str, int] = {}
+        for point in manifest.on(platform):
+            binding = manifest.series_of(point).binding
+            wanted[binding] = max(wanted.get(binding, 1), point.drives)
+        if len(wanted) > MOST_CONTROLLERS:
+            raise UsageError(f"the lab has room for {MOST_CONTROLLERS} drivers and domain types.")
+        width = max(
+            width
+            for width in range(1, most_drives + 1)
+            if sum(min(width, each) for each in wanted.values()) <= MOST_CONTROLLERS
+        )
+        numbers = count()
+        guest["bindings"] = {key: list(islice(numbers, min(width, n))) for key, n in wanted.items()}
+        guest["controllers"] = next(numbers)
 
 
 def _spec(guest: dict[str, Any], directory: Path) -> GuestSpec:
     controller = Controller((Namespace(backing="null"),))
     modules = guest["kernel_modules"]
-    fields = guest | {
+    fields = {key: value for key, value in guest.items() if key != "bindings"} | {
         "kernel_modules": modules and Path(modules),
         "controllers": (controller,) * guest["controllers"],
     }
@@ -59,10 +88,10 @@ def _spec(guest: dict[str, Any], directory: Path) -> GuestSpec:
     return GuestSpec(**fields, driver="nvme", huge_pages_2m=0, shares=(directory,))
 
 
-def measure(
-    directory: Path, manifest: Manifest, platforms: Sequence[str], options: argparse.Namespace
-) -> None:
-    deadline = options.time_budget and time.monotonic() + options.time_budget
+def measure(directory: Path, manifest: Manifest, options: argparse.Namespace) -> None:
+    start = time.monotonic()
+    # A guest on the instruction clock cannot keep to a time, so those come first.
+    platforms = sorted(manifest.lab, key=lambda p: manifest.lab[p].get("clock") != INSTRUCTIONS)
     for index, platform in enumerate(platforms):
         spec = _spec(manifest.lab[platform], directory.resolve())
         argv = [str(paths.TOOL), "reproduce", "--platform", platform, "--no-report"]
@@ -70,13 +99,15 @@ def measure(
         if not manifest.choices["read_only"]:
             argv += ["--erase", ",".join(f"lab{n}" for n in range(len(spec.controllers)))]
         argv += ["--dry-run"] * options.dry_run
-        say(f"booting the lab: {spec.iommu} IOMMU, {Path(spec.kernel).name} kernel")
+        clock = ", instruction clock" * (spec.clock == INSTRUCTIONS)
+        say(f"booting the lab: {spec.iommu} IOMMU, {Path(spec.kernel).name} kernel{clock}")
         with Guest(with_engine(spec)) as guest:
             guest.pin()
-            if deadline:
-                sizes = [len(manifest.on(each)) for each in platforms[index:]]
-                share = (deadline - time.monotonic()) * sizes[0] / sum(sizes)
-                argv += ["--time-budget", f"{max(share, 1):.0f}s"]
+            sizes = [len(manifest.on(each)) for each in platforms[index:]]
+            left = start + (options.time_budget or manifest.precision_seconds) - time.monotonic()
+            if spec.clock == WALL:
+                share = f"{max(left * sizes[0] / sum(sizes), 1):.0f}s"
+                argv += ["--time-budget" if options.time_budget else "--precision-time", share]
             status = relay(guest, argv, math.inf)
         if status == _INTERRUPTED:
             raise KeyboardInterrupt

@@ -1,143 +1,129 @@
 """Before the first measurement: what this machine can run, and what that will take."""
 
+import math
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..errors import ToolError
+from ..amounts import amount, time_span
 from ..machine import memory
 from ..machine.journal import Journal
 from ..run import jobfile
 from ..run.manifest import Manifest, Point
 from ..tables import Table
-from . import budget, counters, schedule
-from .batch import Bench
+from . import budget, counters, estimates, refinement, trials
+from .batch import BatchRunner
 from .budget import Pool, Resources
-from .rig import Rig
+from .drives import Drives
+from .schedule import Batch, Schedule, reads
 
 _MEMORY_SHARE = 0.6
-_TRIAL = {"rw": "randread", "bs": "4k", "number_ios": "16", "iodepth": "1", "numjobs": "1"}
 
 
-def resources(rig: Rig, *, may_write: bool) -> Resources:
+def resources(drives: Drives, *, may_write: bool) -> Resources:
     huge = sum(memory.free_pages(page) * memory.PAGE_BYTES[page] for page in ("2m", "1g"))
+    widest = drives.widest()
     return Resources(
-        nodes=[drive.device.numa_node for drive in rig.drives],
-        block_bytes=max(drive.block_bytes for drive in rig.drives),
-        iommu=rig.drives[0].device.iommu,
+        nodes=[drive.device.numa_node for drive in widest],
+        block_bytes=max(drive.block_bytes for drive in drives.all),
+        iommu=widest[0].device.iommu,
         cpus=len(os.sched_getaffinity(0)),
-        near_cpus=[rig.near_cpus(count + 1) for count in range(len(rig.drives))],
+        near_cpus=[
+            len({cpu for drive in widest[: count + 1] for cpu in drive.near})
+            for count in range(len(widest))
+        ],
         may_write=may_write,
         memory_bytes=int(memory.available_bytes() * _MEMORY_SHARE) + huge,
         lock_bytes=memory.lock_limit(),
     )
 
 
-def reserve(journal: Journal, points: Sequence[Point], have: Resources) -> dict[Pool, int]:
-    wanted = budget.wanted_pages(points, have)
+def _schedule(
+    batches: BatchRunner, have: Resources, reserved: Mapping[Pool, int] | None, queues: float
+) -> Schedule:
+    def fits(points: Sequence[Point]) -> bool:
+        has_queues = sum(jobfile.threads(point.options) for point in points) <= queues
+        return has_queues and not budget.memory_shortage(points, have, reserved)
+
+    return Schedule(batches.manifest, batches.drives.dedicated, fits)
+
+
+def _teams(schedule: Schedule, points: Sequence[Point]) -> list[list[Point]]:
+    """The points that hold their pools and queues at the same time."""
+    # Refinements stay below a probe's largest value.
+    probes = refinement.probes(schedule.manifest, points) if schedule.manifest.refinements else []
+    refined = [replace(probe[-1], stage=1) for probe in probes for _ in range(len(probe))]
+    groups = [group for batch in schedule.timed([*points, *refined], [0]) for group in batch]
+    return [schedule.with_reference(g.points) if g.turns else list(g.points) for g in groups]
+
+
+def _reserve(batches: BatchRunner, journal: Journal, have: Resources) -> dict[Pool, int]:
+    points = batches.manifest.on(batches.platform)
+    wanted = budget.wanted_pages(_teams(_schedule(batches, have, None, math.inf), points), have)
     # 1 GiB pages come first, while memory is least fragmented.
     order = sorted(wanted, key=lambda pool: pool[0])
     return {pool: memory.reserve(journal, *pool, wanted[pool]) for pool in order}
 
 
-def _trial(manifest: Manifest, point: Point, *also: str) -> Point:
-    """A few reads in the point's mode, and with those of its options that `also` names."""
-    names = ("ioengine", "direct", "iommu_backend", *also)
-    kept = {name: point.options[name] for name in names if name in point.options}
-    return replace(point, options=_TRIAL | kept | manifest.series_of(point).options, drives=1)
-
-
-def _try_modes(bench: Bench, points: Sequence[Point]) -> None:
-    manifest = bench.manifest
-    bindings: dict[object, dict[str, list[Point]]] = {}
-    for point in points:
-        series = manifest.series_of(point)
-        modes = bindings.setdefault((series.driver, series.domain), {})
-        modes.setdefault(repr(_trial(manifest, point).options), []).append(point)
-    for modes in bindings.values():
-        trials = [_trial(manifest, users[0]) for users in modes.values()]
-        series = manifest.series_of(trials[0])
-        if not (together := bench.try_out(trials, series)):
-            continue
-        for trial, users in zip(trials, modes.values(), strict=True):
-            if failure := together if len(trials) == 1 else bench.try_out([trial], series):
-                for point in users:
-                    point.limit("skipped", failure)
-
-
-def _try_largest(bench: Bench, points: Sequence[Point], option: str) -> None:
-    """From the largest value of an option down, until one works."""
-    users: dict[int, list[Point]] = {}
-    for point in points:
-        if point.runnable and (value := jobfile.byte_count(point.options.get(option, "0"))) > 1:
-            users.setdefault(value, []).append(point)
-    for value in sorted(users, reverse=True):
-        trial = _trial(bench.manifest, users[value][0], option)
-        if not (failure := bench.try_out([trial], bench.manifest.series_of(trial))):
-            return
-        for point in users[value]:
-            point.limit("skipped", failure)
-
-
-def _try_limits(bench: Bench, points: Sequence[Point]) -> None:
-    """Only the engine can tell how many queues and how much IOVA space there are."""
-    _try_largest(bench, [p for p in points if "jobs_per_queue" not in p.options], "numjobs")
-    for page in memory.PAGE_BYTES:
-        _try_largest(
-            bench, [p for p in points if jobfile.page_size(p.options) == page], "dma_aliases"
-        )
-
-
 def filled_drives(points: Sequence[Point]) -> int:
-    return max((p.drives for p in points if p.runnable and jobfile.reads(p.options)), default=0)
+    return max((point.drives for point in points if point.runnable and reads(point)), default=0)
 
 
-def make(bench: Bench, journal: Journal, have: Resources, time_budget: float | None) -> None:
+def resume(batches: BatchRunner, journal: Journal, have: Resources) -> Schedule:
+    queues = batches.manifest.machines[batches.platform]["plan"].get("queues", 1)
+    return _schedule(batches, have, _reserve(batches, journal, have), queues)
+
+
+def make(
+    batches: BatchRunner, journal: Journal, have: Resources, time_budget: float | None
+) -> Schedule:
     """Fit the platform's points to this machine, and describe it in the manifest."""
-    manifest, points = bench.manifest, bench.manifest.on(bench.platform)
-    machine = bench.describe()
+    manifest, points, drives = (
+        batches.manifest,
+        batches.manifest.on(batches.platform),
+        batches.drives,
+    )
+    machine = batches.describe()
     for point in points:
         budget.fit(manifest, point, have)
-    reserved = reserve(journal, points, have)
+    reserved = _reserve(batches, journal, have)
     for point in points:
         budget.fit_memory(manifest, point, have, reserved)
-    engine_points = [point for point in points if point.runnable and point.uses_engine]
-    _try_modes(bench, [point for point in points if point.runnable])
-    if engine_points and not any(point.runnable for point in engine_points):
-        reason = engine_points[-1].limits["skipped"]
-        raise ToolError(f"the engine works in no mode here; see `doctor`. It said: {reason}")
-    _try_limits(bench, engine_points)
+    trials.try_modes_and_limits(batches, points)
+    teams = _teams(_schedule(batches, have, reserved, math.inf), points)
+    queues = trials.queues_for(batches, teams)
+    schedule = _schedule(batches, have, reserved, queues)
     source = counters.find(have.iommu)
     machine["counters"] = f"none: {source}" if isinstance(source, str) else source.name
-    machine["filled"] = have.may_write and filled_drives(points) > 0
-    fill = budget.fill_seconds(max(d.capacity for d in bench.rig.drives)) * machine["filled"]
+    # The lab's drives keep no data.
+    machine["filled"] = have.may_write and filled_drives(points) > 0 and not drives.dedicated
+    fill = estimates.fill_seconds(max(d.capacity for d in drives.all)) * machine["filled"]
     if time_budget:
-        budget.fit_time(manifest, points, time_budget, fill)
+        budget.fit_time(schedule, points, time_budget, fill)
+    everything = estimates.everything(schedule, points)
     machine["plan"] = {
-        "seconds": round(budget.total_seconds(manifest, points) + fill),
-        "written_bytes": _written(bench, points, filled=machine["filled"]),
+        "seconds": round(estimates.seconds(manifest, everything) + fill),
+        "written_bytes": _written(batches, everything, filled_drives(points) * machine["filled"]),
         "huge_pages": dict(
             sum((Counter({p: n}) for (p, _), n in reserved.items()), Counter[str]())
         ),
         "lock_bytes": have.lock_bytes,
         "most_threads": max((point.threads for point in points if point.runnable), default=0),
-        "disk_bytes": budget.disk_bytes(manifest, points),
+        "queues": queues,
+        "disk_bytes": estimates.disk_bytes(manifest, everything),
     }
-    manifest.machines[bench.platform] = machine
+    manifest.machines[batches.platform] = machine
+    return schedule
 
 
-def _written(bench: Bench, points: Sequence[Point], *, filled: bool) -> list[int]:
-    tasks = [task for batch in schedule.everything(bench.manifest, points) for task in batch]
-    totals = []
-    for index, drive in enumerate(bench.rig.drives):
+def _written(batches: BatchRunner, everything: Sequence[Batch], filled: int) -> list[int]:
+    groups, totals = [group for batch in everything for group in batch], []
+    for index, drive in enumerate(batches.drives.all):
         link = drive.device.link()
-        own = [task for task in tasks if index < task.point.drives]
-        fill = drive.capacity if filled and index < filled_drives(points) else 0
-        totals.append(
-            fill + round(sum(schedule.written_bytes(bench.manifest, t, link) for t in own))
-        )
+        written = sum(estimates.written_bytes(batches.manifest, g, index, link) for g in groups)
+        totals.append(round(written) + drive.capacity * (index < filled))
     return totals
 
 
@@ -159,19 +145,23 @@ def summary(manifest: Manifest, platform: str) -> str:
     plan, points = machine["plan"], manifest.on(platform)
     runnable = [point for point in points if point.runnable]
     pages = ", ".join(f"{count} of {page}" for page, count in plan["huge_pages"].items())
-    lock = "unlimited" if plan["lock_bytes"] is None else budget.amount(plan["lock_bytes"])
+    lock = "unlimited" if plan["lock_bytes"] is None else amount(plan["lock_bytes"])
+    targets = {manifest.experiments[point.experiment].precision for point in runnable} - {None}
+    more = ", and more for comparisons that are not precise enough by then" * bool(targets)
     lines = [
         f"Plan for {platform}{' (emulated)' * bool(manifest.emulated)}, scale {manifest.scale}: "
         f"{len(runnable)} of {len(points)} points, "
-        f"up to {max((point.rounds for point in runnable), default=0)} rounds",
-        f"  time        about {plan['seconds'] / 3600:.3g} hours",
+        f"at least {min((point.rounds for point in runnable), default=0)} round(s) of each",
+        f"  time        about {time_span(plan['seconds'])}{more}",
         f"  huge pages  {pages or 'none'}",
         f"  memlock     {lock}",
         f"  cores       up to {plan['most_threads']} threads on {machine['cpus']} CPU(s)",
-        f"  disk        {budget.amount(plan['disk_bytes'])} for results",
+        f"  disk        {amount(plan['disk_bytes'])} for results",
         f"  counters    {machine['counters']}",
     ]
+    if manifest.lab:
+        return "\n".join(lines)
     for drive, written in zip(machine["drives"], plan["written_bytes"], strict=True):
-        volume = f"up to about {written / 1e12:.3g} TB" if written else "nothing"
+        volume = f"about {amount(written)} in that time" if written else "nothing"
         lines.append(f"  writes      {volume} to {drive['address']}, serial {drive['serial']}")
     return "\n".join(lines)

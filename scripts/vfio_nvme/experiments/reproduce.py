@@ -5,7 +5,9 @@ import fcntl
 import json
 import os
 import secrets
+import shlex
 import shutil
+import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -13,7 +15,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from .. import paths, process
+from .. import files, paths, process
 from ..errors import ToolError, UsageError
 from ..machine import pci
 from ..process import say
@@ -21,12 +23,14 @@ from ..run import jobfile, raw
 from ..run import manifest as manifests
 from ..run.fio_output import RAW
 from ..run.manifest import HOST, Manifest
-from . import in_lab, plan, runner
+from ..run.metrics import INSTRUCTIONS, WALL
+from . import in_lab, on_machine, plan
 from .declarations import Catalogue
 
-_LAB_OPTIONS = ("kernel", "kernel_modules", "append", "iommu")
+_LAB_OPTIONS = ("kernel", "kernel_modules", "append", "iommu", "clock", "arch")
 # A resumed run keeps these.
 _CHOICES = ("only", "all", "scale", "repeats", "seed", "read_only", *_LAB_OPTIONS)
+_DEFAULTS = {"clock": WALL, "arch": "x86_64"}
 _MOST_DRIVES = 8
 
 
@@ -42,6 +46,11 @@ def _devices(options: argparse.Namespace) -> list[pci.Device]:
     for name in _LAB_OPTIONS:
         if options.device and getattr(options, name):
             raise UsageError(f"{_flag(name)} is for the lab, and --device is for real drives.")
+    if options.precision == 0:
+        raise UsageError("--precision must be above 0.")
+    for name in ("precision", "time_budget"):
+        if options.clock == INSTRUCTIONS and getattr(options, name):
+            raise UsageError(f"{_flag(name)} is for the wall clock. Instructions need no repeats.")
     devices = [pci.find(address) for address in options.device or []]
     if len(set(devices)) < len(devices) or len(devices) > _MOST_DRIVES:
         raise UsageError(f"--device takes up to {_MOST_DRIVES} different addresses.")
@@ -83,16 +92,19 @@ def _new_manifest(options: argparse.Namespace, devices: Sequence[pci.Device]) ->
         points=[],
         settle_seconds=jobfile.duration(settings["settle"]),
         refinements=int(settings["refinements"]),
+        precision_seconds=jobfile.duration(settings["precision_time"]),
         choices={name: getattr(options, name) for name in _CHOICES}
         | {"scale": scale, "seed": seed},
     )
-    for declared in catalogue.select(options.only or (), everything=options.all):
+    clock = WALL if devices else options.clock
+    for declared in catalogue.select(options.only or (), everything=options.all, clock=clock):
         manifest.experiments[declared.id], points = catalogue.resolve(
-            declared, scale, options.repeats
+            declared, scale, options.repeats, clock
         )
         if not devices:
             in_lab.assign_platforms(manifest, declared, points, settings, options)
         manifest.points += points
+    in_lab.dedicate_controllers(manifest, int(settings["lab_controllers"]))
     return manifest
 
 
@@ -100,11 +112,14 @@ def _resumed_manifest(directory: Path, options: argparse.Namespace) -> Manifest:
     manifest = manifests.load(directory)
     if options.platform:
         return manifest
+    if (directory / raw.ARCHIVE).exists() and not (directory / RAW).exists():
+        raise UsageError(f"{directory} is packed. Unzip its {raw.ARCHIVE} there to resume it.")
     if bool(manifest.lab) == bool(options.device):
         where = "in the lab" if manifest.lab else "with --device"
         raise UsageError(f"{directory} was begun {where}. Resume it so, or choose a new --out.")
     for name in _CHOICES:
         given, begun = getattr(options, name), manifest.choices.get(name)
+        begun = _DEFAULTS.get(name) if begun is None else begun
         if given is not None and given is not False and given != begun:
             was = f"{_flag(name)} {begun}" if begun else f"no {_flag(name)}"
             raise UsageError(
@@ -129,7 +144,7 @@ def _run_directory(options: argparse.Namespace) -> Iterator[Path]:
         raise UsageError(f"--out: {directory} is not a directory.")
     created, fresh = not directory.exists(), not (directory / manifests.FILE).exists()
     directory.mkdir(parents=True, exist_ok=True)
-    if fresh and any(directory.iterdir()):
+    if fresh and any(entry.suffix != files.PARTIAL for entry in directory.iterdir()):
         raise UsageError(f"{directory} holds other files and no run. Choose a new --out.")
     descriptor = os.open(directory, os.O_RDONLY)
     try:
@@ -170,19 +185,36 @@ def _print_plan(manifest: Manifest, *, as_json: bool) -> None:
 def _measure(
     directory: Path, manifest: Manifest, devices: Sequence[pci.Device], options: argparse.Namespace
 ) -> None:
+    if options.precision:
+        manifest.choices["precision"] = options.precision
+        for experiment in manifest.experiments.values():
+            experiment.precision = options.precision if experiment.clock == WALL else None
+    if not options.platform:
+        # From here on, whatever stops the run, it can be resumed.
+        manifest.save(directory)
     if devices:
-        request = runner.Request(
+        request = on_machine.Request(
             devices,
             options.platform or HOST,
             options.erase or (),
             manifest.choices["read_only"],
             options.dry_run,
             options.time_budget,
+            options.precision_time or options.time_budget or manifest.precision_seconds,
         )
-        runner.measure(directory, manifest, request)
+        on_machine.measure(directory, manifest, request)
     else:
-        manifest.save(directory)
-        in_lab.measure(directory, manifest, list(manifest.lab), options)
+        in_lab.measure(directory, manifest, options)
+
+
+def _resuming_command(directory: Path, options: argparse.Namespace) -> str:
+    """The choices that a run keeps need not be repeated."""
+    words = [sys.argv[0], "reproduce", "--out", str(directory)]
+    for name in ("device", "erase"):
+        words += [_flag(name), ",".join(getattr(options, name))] if getattr(options, name) else []
+    words += ["--time-budget", f"{options.time_budget:g}s"] if options.time_budget else []
+    words += [_flag(name) for name in ("no_report", "json") if getattr(options, name)]
+    return "sudo " * ("SUDO_USER" in os.environ) + shlex.join(words)
 
 
 def _conclude(directory: Path, options: argparse.Namespace) -> int:
@@ -193,8 +225,11 @@ def _conclude(directory: Path, options: argparse.Namespace) -> int:
         from ..analysis import report
 
         report.write_and_print([results], directory, as_json=options.json)
+    command, points = _resuming_command(directory, options), results.manifest.points
     if failed := {point for point, _ in results.failures}:
-        say(f"{len(failed)} point(s) failed. Resuming with `--out {directory}` retries them.")
+        say(f"{len(failed)} point(s) failed. This retries them: {command}")
+    elif any(p.runnable and len(results.rounds(p)) < p.rounds for p in points):
+        say(f"the run is incomplete. This resumes it: {command}")
     return int(bool(results.failures))
 
 
@@ -209,11 +244,14 @@ def run(options: argparse.Namespace) -> int:
         manifest = (
             _resumed_manifest(directory, options) if resumed else _new_manifest(options, devices)
         )
+        resumable = not options.platform and not options.dry_run
+        if resumable:
+            say(f"if this run is stopped, resume it with: {_resuming_command(directory, options)}")
         try:
             _measure(directory, manifest, devices, options)
         except KeyboardInterrupt:
-            if not options.platform and not options.dry_run:
-                say(f"interrupted. `--out {directory}` resumes; `report` shows what there is.")
+            if resumable:
+                say(f"interrupted. This resumes the run: {_resuming_command(directory, options)}")
             raise
         if options.platform:
             return 0

@@ -1,214 +1,221 @@
-"""One sitting on one machine: plan or resume, measure, and put everything back."""
+"""Working through a plan on one machine, and then adding rounds where they are needed."""
 
-import signal
+import math
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass
 
-from .. import build
-from ..analysis import iotlb
-from ..errors import ToolError, UsageError
-from ..machine import journal
-from ..machine.pci import Device
+from ..amounts import time_span
 from ..process import say
-from ..run import jobfile, raw
-from ..run.manifest import Manifest, Point
-from . import budget, counters, declarations, plan, schedule
-from .batch import Bench
-from .rig import Rig
-from .schedule import Task
+from ..run import raw
+from ..run.manifest import Point
+from ..run.metrics import WALL
+from ..run.results import COUNTED, TIMED
+from ..run.rounds import shuffled
+from . import estimates, plan, precision, refinement
+from .batch import BatchRunner
+from .fio import JobError
+from .schedule import APART, COUNTING, Batch, Group, Schedule, grouped, points_of, reads
 
 # A point that fails this often is left until the run is resumed.
 _MOST_FAILURES = 2
 
 
+class OutOfTimeError(Exception):
+    """The time budget ran out before every point had its fewest rounds."""
+
+
 @dataclass(frozen=True)
-class Request:
-    devices: Sequence[Device]
-    platform: str
-    erase: Sequence[str]
-    read_only: bool
-    dry_run: bool
-    time_budget: float | None
+class Limits:
+    """Moments of time.monotonic()."""
+
+    deadline: float = math.inf
+    # No round is added for precision after this, nor beyond so many times a point's fewest.
+    precision_deadline: float = math.inf
+    most_times: float = math.inf
 
 
-class _OutOfTimeError(Exception):
-    pass
-
-
-def refined_values(low: int, high: int, granule: int) -> list[int]:
-    """Evenly spaced multiples of `granule`, strictly between two values."""
-    parts = schedule.REFINED_POINTS + 1
-    spaced = (low + (high - low) * part / parts for part in range(1, parts))
-    return sorted({x for value in spaced if low < (x := round(value / granule) * granule) < high})
-
-
-class _Sitting:
-    def __init__(self, bench: Bench, deadline: float | None) -> None:
-        self._bench, self._manifest, self._deadline = bench, bench.manifest, deadline
-        self._done = {
-            (sample.point, sample.round)
-            for sample in raw.load(bench.directory, bench.manifest, bench.platform).samples
-        }
+class Runner:
+    def __init__(self, batches: BatchRunner, schedule: Schedule, limits: Limits) -> None:
+        self._batches, self._schedule, self._limits = batches, schedule, limits
+        self._manifest, self._drives = batches.manifest, batches.drives
+        self._run = raw.load(batches.directory, batches.manifest, batches.platform)
         self._failures: Counter[str] = Counter()
-        # Somebody may have trimmed the drive since the last sitting.
+        # Somebody may have trimmed the drive since the run was interrupted.
         self._filled = False
         self._expected = self._spent = 0.0
 
     def _points(self) -> list[Point]:
-        return self._manifest.on(self._bench.platform)
+        return self._manifest.on(self._batches.platform)
 
-    def _due(self, batches: Sequence[Sequence[Task]]) -> Iterator[list[Task]]:
-        for batch in batches:
-            due = [
-                task
-                for task in batch
-                if (task.point.key, task.round) not in self._done
-                and self._failures[task.point.key] < _MOST_FAILURES
-                and (task.round != schedule.COUNTING or self._bench.source)
-            ]
-            if due:
-                yield due
+    def _usable(self, points: Sequence[Point]) -> list[Point]:
+        return [p for p in points if p.runnable and self._failures[p.key] < _MOST_FAILURES]
 
-    def _prepare(self, batch: Sequence[Task]) -> None:
-        rig = self._bench.rig
-        if not rig.erasable or batch[0].round == schedule.COUNTING:
+    def _missing(self, group: Group) -> Iterator[Group]:
+        """What is left of a group, regrouped if some of its points no longer take turns."""
+        role = COUNTED if group.round == COUNTING else TIMED
+        if role == COUNTED and not self._batches.source:
             return
-        if not jobfile.reads(batch[0].point.options):
-            rig.trim(max(task.point.drives for task in batch), self._manifest.settle_seconds)
+        due = [
+            p for p in self._usable(group.points) if group.round not in self._run.rounds(p, role)
+        ]
+        whole = len(due) == len(group.points) and all(map(self._schedule.takes_turns, due))
+        if whole or (due and not group.turns):
+            yield group
+        elif due:
+            yield from self._schedule.groups(due, group.round)
+
+    def _due(self, batches: Sequence[Batch]) -> list[Batch]:
+        thinned = [[left for group in batch for left in self._missing(group)] for batch in batches]
+        if self._schedule.dedicated:
+            return list(filter(None, thinned))
+        return [[group] for batch in thinned for group in batch]
+
+    def _prepare(self, batch: Batch) -> None:
+        if self._schedule.dedicated or not self._drives.erasable or batch[0].round == COUNTING:
+            return
+        points = points_of(batch)
+        if not any(map(reads, points)):
+            self._drives.trim(max(point.drives for point in points), self._manifest.settle_seconds)
             self._filled = False
         elif not self._filled:
             say("filling the drive for the reads")
-            self._bench.fill(plan.filled_drives(self._points()))
+            self._batches.fill(plan.filled_drives(self._points()))
             self._filled = True
 
-    def _measure(self, batch: list[Task]) -> None:
+    def _attempt(self, batch: Batch, *, last_resort: bool) -> str | None:
         self._prepare(batch)
-        started = time.monotonic()
-        failure = self._bench.measure(batch)
-        self._spent += time.monotonic() - started
-        self._expected += schedule.seconds(self._manifest, batch)
+        try:
+            self._run.samples += self._batches.measure(batch, keep_failure=last_resort)
+        except JobError as error:
+            return str(error)
+        return None
+
+    def _measure(self, batch: Batch) -> bool:
+        """Which point of a batch is at fault is only known once it has run by itself."""
+        first, *others = batch
+        failure = self._attempt(batch, last_resort=not others and not first.turns)
         if not failure:
-            self._done |= {(task.point.key, task.round) for task in batch}
-        elif len(batch) > 1:
-            for task in batch:
-                self._measure([task])
+            return True
+        if others:
+            for group in batch:
+                for left in list(self._missing(group)):
+                    self._measure([left])
+        elif first.turns:
+            alone = [self._measure([Group((point,), first.round)]) for point in first.points]
+            if all(alone):
+                self._set_apart(first.points, failure)
         else:
-            self._failures[batch[0].point.key] += 1
-            say(f"{batch[0].point.key} failed: {failure}")
+            self._failures.update(point.key for point in first.points)
+            say(f"{first.points[0].key} failed: {failure}")
+        return False
 
-    def _work_through(self, batches: Sequence[Sequence[Task]], later_seconds: float) -> None:
-        planned = list(self._due(batches))
-        estimates = [schedule.seconds(self._manifest, batch) for batch in planned]
-        for index, tasks in enumerate(planned):
-            # Failures since the plan can have thinned a batch.
-            for batch in self._due([tasks]):
-                pace = self._spent / self._expected if self._expected else 1
-                if self._deadline and time.monotonic() + pace * estimates[index] > self._deadline:
-                    raise _OutOfTimeError
-                self._announce(batch, pace * (sum(estimates[index:]) + later_seconds))
+    def _set_apart(self, points: Sequence[Point], failure: str) -> None:
+        say(f"{points[0].key} works alone but not in turns, and goes on without them: {failure}")
+        for point in points:
+            point.limit(APART, f"measured without taking turns, which failed: {failure}")
+        self._manifest.save(self._batches.directory)
+
+    def _seconds(self, batches: Sequence[Batch]) -> float:
+        pace = self._spent / self._expected if self._expected else 1
+        return pace * estimates.seconds(self._manifest, batches)
+
+    def _work_through(self, batches: Sequence[Batch], deadline: float, goal: str = "") -> bool:
+        """Return whether the time sufficed."""
+        for planned in self._due(batches):
+            # Failures since the plan can have thinned it.
+            for batch in self._due([planned]):
+                if time.monotonic() + self._seconds([batch]) > deadline:
+                    return False
+                self._announce(batch, goal)
+                if any(map(reads, points_of(batch))):
+                    # A fill says nothing of the pace.
+                    self._prepare(batch)
+                started = time.monotonic()
                 self._measure(batch)
+                self._spent += time.monotonic() - started
+                self._expected += estimates.seconds(self._manifest, [batch])
+        return True
 
-    def _announce(self, batch: Sequence[Task], seconds_left: float) -> None:
-        what = batch[0].point.key + (f" and {len(batch) - 1} more" if len(batch) > 1 else "")
-        step = "counting" if batch[0].round == schedule.COUNTING else f"round {batch[0].round + 1}"
-        say(f"{len(self._done)} done, about {budget.time_span(seconds_left)} left; {step}: {what}")
+    def _require(self, batches: Sequence[Batch]) -> None:
+        if not self._work_through(batches, self._limits.deadline):
+            raise OutOfTimeError
 
-    def _refine(self, stage: int) -> None:
-        """Add points inside each bracket that the earlier ones have found."""
-        groups = list(schedule.refinable(self._manifest, self._points()))
-        if not groups or any(point.stage >= stage for point in self._points()):
-            return
-        results = raw.load(self._bench.directory, self._manifest, self._bench.platform)
-        for group in groups:
-            fit = iotlb.best_fit(results.paired_medians(group))
-            if fit and fit.is_promising():
-                model, experiment = group[0], self._manifest.experiments[group[0].experiment]
-                aliased = experiment.sweep == "translations"
-                granule = jobfile.pages_per_io(model.options) if aliased else 1
-                self._manifest.points += [
-                    replace(declarations.at(model, experiment, x), stage=stage)
-                    for x in refined_values(fit.last_fit, fit.first_miss, granule)
-                ]
-        self._manifest.save(self._bench.directory)
+    def _required_seconds(self) -> float:
+        return self._seconds(self._due(estimates.everything(self._schedule, self._points())))
+
+    def _announce(self, batch: Batch, goal: str) -> None:
+        first, *others = points_of(batch)
+        what = first.key + f" and {len(others)} more" * bool(others)
+        step = "counting" if batch[0].round == COUNTING else f"round {batch[0].round + 1}"
+        if not goal and self._manifest.experiments[first.experiment].clock == WALL:
+            goal = f"about {time_span(self._required_seconds())} left"
+        say("; ".join(filter(None, (goal, f"{step}: {what}"))))
+
+    def _refine(self, points: Sequence[Point]) -> list[Point]:
+        """Measure inside each bracket that the points find. Return them with the new ones."""
+        probes = {(p.experiment, p.panel) for p in points}
+        for stage in range(1, self._manifest.refinements + 1):
+            ours = [p for p in self._points() if (p.experiment, p.panel) in probes]
+            if all(point.stage < stage for point in ours):
+                self._manifest.points += refinement.new_points(self._run, ours, stage)
+                self._manifest.save(self._batches.directory)
+            points = [p for p in self._points() if (p.experiment, p.panel) in probes]
+            self._require(self._schedule.timed([p for p in points if p.stage == stage]))
+        return list(points)
+
+    def _retry_added_rounds(self, points: Sequence[Point]) -> None:
+        failed = [
+            (cell, number)
+            for number in sorted({number for _, number in self._run.failed_rounds})
+            for cell in self._schedule.cells(
+                p
+                for p in points
+                if number >= p.rounds and (p.key, number) in self._run.failed_rounds
+            )
+        ]
+        self._require(self._schedule.batches(failed))
+
+    def _sharpen(self, points: Sequence[Point], share: float) -> None:
+        """Add rounds to loose comparisons, in this share of the time that is to spare."""
+        now, limits = time.monotonic(), self._limits
+        spare = min(limits.deadline, limits.precision_deadline) - now - self._required_seconds()
+        while True:
+            usable = self._usable(points)
+            cells = list(
+                precision.next_rounds(self._run, self._schedule, usable, limits.most_times)
+            )
+            loose = sum(precision.is_loose(self._run, point) for point in usable)
+            order = shuffled(cells, self._manifest.seed, len(self._run.samples))
+            goal = f"{loose} comparison(s) are not precise enough yet"
+            before = len(self._run.samples)
+            in_time = self._work_through(self._schedule.batches(order), now + spare * share, goal)
+            if not in_time or len(self._run.samples) == before:
+                return
 
     def run(self) -> None:
-        manifest = self._manifest
-        for stage in range(manifest.refinements + 1):
-            if stage:
-                self._refine(stage)
-            later = schedule.foreseen(manifest, self._points(), stage)
-            later += self._due(schedule.counting(manifest, self._points()))
-            self._work_through(
-                schedule.timed(manifest, [p for p in self._points() if p.stage == stage]),
-                sum(schedule.seconds(manifest, batch) for batch in later),
+        """Reads need a full drive and writes a trimmed one, so it is filled only once.
+
+        A first round of writes comes before that, so that every figure has points early.
+        """
+        declared = [point for point in self._points() if point.stage == 0]
+        phases = [declared]
+        if self._drives.erasable and not self._schedule.dedicated:
+            cells = self._schedule.cells(declared)
+            by_kind = grouped(cells, lambda cell: any(map(reads, cell)))
+            phases = [[point for cell in kind for point in cell] for kind in by_kind]
+            phases.sort(key=lambda phase: not any(map(reads, phase)))
+        for later in phases[1:]:
+            self._require(self._schedule.timed(later, [0]))
+        for index, phase in enumerate(phases):
+            self._require(self._schedule.timed(phase))
+            points = self._refine(phase)
+            self._retry_added_rounds(points)
+            self._require(self._schedule.counting(points))
+            self._sharpen(points, len(phase) / sum(map(len, phases[index:])))
+        if loose := sum(precision.is_loose(self._run, point) for point in self._points()):
+            say(
+                f"{loose} comparison(s) are less precise than was aimed for. Resuming the run "
+                "with --precision and a --time-budget adds rounds to them."
             )
-        self._work_through(schedule.counting(manifest, self._points()), 0)
-
-
-def _require_same_machine(directory: Path, recorded: dict[str, Any], now: dict[str, Any]) -> None:
-    def serials(drives: Sequence[dict[str, Any]]) -> list[str]:
-        return [drive["serial"] for drive in drives]
-
-    for key in ("cpu", "governor", "kernel", "command_line", "fio", "engine", "drives"):
-        was, found = (serials(m[key]) if key == "drives" else m.get(key) for m in (recorded, now))
-        if was != found:
-            raise UsageError(
-                f"{directory} was begun with {key} {was}, and this machine has {found}. "
-                "Choose a new --out."
-            )
-
-
-@contextmanager
-def _restoring() -> Iterator[journal.Journal]:
-    with journal.exclusive("reproduce --device"):
-        record = journal.Journal(journal.RUN)
-        if record.exists():
-            say("restoring what a killed run left changed")
-            record.restore()
-        for number in (signal.SIGTERM, signal.SIGHUP):
-            if signal.getsignal(number) != signal.SIG_IGN:
-                signal.signal(number, signal.default_int_handler)
-        try:
-            yield record
-        finally:
-            record.restore()
-
-
-def measure(directory: Path, manifest: Manifest, request: Request) -> None:
-    platform, started = request.platform, time.monotonic()
-    points, engine = manifest.on(platform), build.engine_directory()
-    writes = not request.read_only and any(jobfile.writes(point.options) for point in points)
-    with _restoring() as record:
-        rig = Rig(request.devices, record)
-        bench = Bench(directory, manifest, platform, rig, engine)
-        if platform in manifest.machines:
-            _require_same_machine(directory, manifest.machines[platform], bench.describe())
-            writes = writes or manifest.machines[platform]["filled"]
-            if request.erase and not writes:
-                raise UsageError(f"{directory} was begun without --erase. Resume it so.")
-        if request.erase or (writes and not request.dry_run):
-            rig.allow_erasing(request.erase)
-        have = plan.resources(rig, may_write=writes or rig.erasable)
-        if platform in manifest.machines:
-            plan.reserve(record, points, have)
-        else:
-            say("trying every mode")
-            plan.make(bench, record, have, request.time_budget)
-            budget.require_disk(directory, manifest.machines[platform]["plan"]["disk_bytes"])
-            manifest.save(directory)
-        if request.dry_run:
-            return
-        say(plan.summary(manifest, platform))
-        if not any(point.runnable for point in manifest.points):
-            raise ToolError(f"no point can run here:\n{plan.limitations(points).text()}")
-        source = counters.find(have.iommu)
-        bench.source = None if isinstance(source, str) else source
-        try:
-            _Sitting(bench, request.time_budget and started + request.time_budget).run()
-        except _OutOfTimeError:
-            say("the time budget is spent. The same command resumes the run.")

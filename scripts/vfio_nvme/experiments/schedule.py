@@ -1,140 +1,166 @@
-"""The order in which points are measured, and how long that takes."""
+"""Which points take turns, which share a fio process, and in what order."""
 
-import random
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import groupby
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
-from ..machine.pci import Link
 from ..run import jobfile
 from ..run.manifest import Manifest, Point
+from ..run.metrics import WALL
+from ..run.rounds import shuffled
+from . import declarations
 
 # The round of the untimed pass that counts IOTLB events.
 COUNTING = -1
-# Points inside a bracket, for each refinement.
-REFINED_POINTS = 7
-# Starting fio is so slow in an emulator that one process measures several points.
-_EMULATED_WINDOW = 60
-# Without a link to go by, assume PCIe 4.0 ×4.
-_USUAL_LINK = Link(16, 4, 256)
+# The limit of a point whose job works alone, and not in turns.
+APART = "apart"
+# Starting fio is so slow in the lab that one process runs about this many jobs.
+_LAB_BATCH_JOBS = 80
+
+_Item = TypeVar("_Item")
 
 
 @dataclass(frozen=True)
-class Task:
-    point: Point
+class Group:
+    """Points that fio runs at the same time, for one round."""
+
+    points: tuple[Point, ...]
     round: int
+    # Whether they take turns. If not, they are one point, or the concurrent jobs of one workload.
+    turns: bool = False
+    # How many times its runtime each job runs.
+    stretch: float = 1
 
 
-def _round(manifest: Manifest, points: Sequence[Point], number: int) -> Iterator[list[Task]]:
-    """One round. A point stays near the others of its cell, since machines drift."""
-    cells: dict[object, list[Task]] = {}
-    for point in points:
-        paired = manifest.experiments[point.experiment].paired
-        cell = point.key if paired else (point.experiment, point.panel, point.x)
-        if number < point.rounds:
-            cells.setdefault(cell, []).append(Task(point, number))
-    shuffler = random.Random(f"{manifest.seed}/{number}/{len(points)}")
-    for tasks in shuffler.sample(list(cells.values()), len(cells)):
-        yield shuffler.sample(tasks, len(tasks))
+# What one fio process runs, group after group.
+Batch = list[Group]
 
 
-def _batches(manifest: Manifest, cells: Iterator[list[Task]]) -> Iterator[list[Task]]:
-    if not manifest.emulated:
-        yield from ([task] for cell in cells for task in cell)
-        return
-    window: dict[object, list[Task]] = {}
-    for cell in cells:
-        for task in cell:
-            series = manifest.series_of(task.point)
-            window.setdefault((series.driver, series.domain), []).append(task)
-        if sum(map(len, window.values())) >= _EMULATED_WINDOW:
-            yield from window.values()
-            window = {}
-    yield from window.values()
+def grouped(items: Iterable[_Item], key: Callable[[_Item], object]) -> list[list[_Item]]:
+    groups: dict[object, list[_Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return list(groups.values())
 
 
-def timed(manifest: Manifest, points: Sequence[Point]) -> list[list[Task]]:
-    """Batches, each for one fio process, in order.
-
-    One round of writes comes before the fill and the reads, and the other rounds after them.
-    So the drive is filled once, and every figure has its points as early as can be.
-    """
-    runnable = [point for point in points if point.runnable]
-    reading = [point for point in runnable if jobfile.reads(point.options)]
-    writing = [point for point in runnable if not jobfile.reads(point.options)]
-    rounds = range(max((point.rounds for point in runnable), default=0))
-    phases = [(writing, 0), *((reading, n) for n in rounds), *((writing, n) for n in rounds[1:])]
-    return [b for group, n in phases for b in _batches(manifest, _round(manifest, group, n))]
+def points_of(batch: Batch) -> list[Point]:
+    return [point for group in batch for point in group.points]
 
 
-def counting(manifest: Manifest, points: Sequence[Point]) -> list[list[Task]]:
-    counted = [
-        point
-        for point in points
-        if point.runnable and point.stage == 0 and manifest.experiments[point.experiment].counters
-    ]
-    return [[Task(point, COUNTING)] for point in counted]
+def reads(point: Point) -> bool:
+    return jobfile.reads(point.options)
 
 
-def refinable(manifest: Manifest, points: Sequence[Point]) -> Iterator[list[Point]]:
-    """The points of each series in which an IOTLB's step could show."""
+@dataclass(frozen=True)
+class Schedule:
+    manifest: Manifest
+    # In the lab each binding has drives of its own, so nothing is rebound, trimmed or filled.
+    dedicated: bool = False
+    # Whether the machine can hold the pools and queues of these points at the same time.
+    fits: Callable[[Sequence[Point]], bool] = lambda _: True
 
-    def series(point: Point) -> tuple[str, str, str]:
-        return point.experiment, point.panel, point.series
+    def cells(self, points: Iterable[Point]) -> list[list[Point]]:
+        """Points that are compared with each other, and so are measured close together."""
 
-    probes = [
-        point
-        for point in points
-        if manifest.experiments[point.experiment].paired
-        and point.runnable
-        and point.options.get("iommu_mode", "static") == "static"
-    ]
-    return (list(group) for _, group in groupby(sorted(probes, key=series), key=series))
+        def cell(point: Point) -> object:
+            experiment = self.manifest.experiments[point.experiment]
+            series = self.manifest.series_of(point)
+            if experiment.paired:
+                probe = series.baseline if series.control else point.series
+                return point.experiment, point.panel, probe, point.stage
+            return point.experiment, experiment.panels[point.panel].workload or point.panel, point.x
+
+        return grouped(points, cell)
+
+    def _binding(self, point: Point) -> str:
+        return self.manifest.series_of(point).binding
+
+    def takes_turns(self, point: Point) -> bool:
+        experiment = self.manifest.experiments[point.experiment]
+        # Nothing drifts on the instruction clock.
+        able = point.uses_engine and experiment.clock == WALL and APART not in point.limits
+        return able and not experiment.panels[point.panel].workload
+
+    def with_reference(self, points: Sequence[Point]) -> list[Point]:
+        """An IOTLB probe runs with a reference: the same job at the sweep's first value."""
+        experiment = self.manifest.experiments[points[0].experiment]
+        first = experiment.values[:1] if experiment.paired else []
+        return [*(declarations.at(points[0], experiment, x) for x in first), *points]
+
+    def _teams(self, points: Sequence[Point]) -> list[list[Point]]:
+        """As few sets of contestants as the machine has room for."""
+        teams: list[list[Point]] = []
+        for point in points:
+            team = next(
+                (each for each in teams if self.fits(self.with_reference([*each, point]))), None
+            )
+            if team is None:
+                teams.append([point])
+            else:
+                team.append(point)
+        return teams
+
+    def _can_alternate(self, team: Sequence[Point]) -> bool:
+        members = self.with_reference(team)
+        return len(members) > 1 and self.fits(members)
+
+    def groups(self, cell: Sequence[Point], number: int) -> list[Group]:
+        paired = self.manifest.experiments[cell[0].experiment].paired
+        contestants = [point for point in cell if self.takes_turns(point)]
+        groups = [
+            Group(tuple(team), number, turns=self._can_alternate(team))
+            for sharing in grouped(contestants, lambda p: self.dedicated or self._binding(p))
+            for team in self._teams(sharing)
+        ]
+        others = [point for point in cell if not self.takes_turns(point)]
+        alone = grouped(others, lambda point: (point.series, point.x))
+        groups += [Group(tuple(points), number) for points in alone]
+        return (
+            groups if self.dedicated or paired or any(map(reads, cell)) else _equally_long(groups)
+        )
+
+    def _lab_batches(self, cells: Iterable[list[Group]]) -> Iterator[Batch]:
+        batch: Batch = []
+        for groups in cells:
+            batch += groups
+            if len(points_of(batch)) >= _LAB_BATCH_JOBS:
+                yield batch
+                batch = []
+        yield from filter(None, [batch])
+
+    def batches(self, rounds: Iterable[tuple[Sequence[Point], int]]) -> list[Batch]:
+        """For cells with the number of their round. A cell's groups follow each other."""
+        seed = self.manifest.seed
+        cells = (shuffled(self.groups(c, n), f"{seed}/{c[0].key}", n) for c, n in rounds)
+        if self.dedicated:
+            return list(self._lab_batches(cells))
+        return [[group] for groups in cells for group in groups]
+
+    def timed(self, points: Sequence[Point], numbers: Iterable[int] | None = None) -> list[Batch]:
+        """These rounds of the points; by default, as many as each point needs at least."""
+        runnable = [point for point in points if point.runnable]
+        if numbers is None:
+            numbers = range(max((point.rounds for point in runnable), default=0))
+        return self.batches(
+            (cell, number)
+            for number in numbers
+            for cell in shuffled(
+                self.cells(p for p in runnable if number < p.rounds), self.manifest.seed, number
+            )
+        )
+
+    def counting(self, points: Sequence[Point]) -> list[Batch]:
+        """Counters see a whole process, so each workload has one to itself."""
+        experiments = self.manifest.experiments
+        return [
+            [Group((point,), COUNTING)]
+            for point in points
+            if point.runnable and point.stage == 0 and experiments[point.experiment].counters
+            if not self.manifest.series_of(point).control
+        ]
 
 
-def _io_seconds(manifest: Manifest, point: Point) -> float:
-    """A guess at one command's time, for jobs that end after a number of them."""
-    pages = jobfile.pages_per_io(point.options)
-    return (30 + 4 * pages if manifest.emulated else 6 + pages) * 1e-6
-
-
-def _job_seconds(manifest: Manifest, point: Point) -> float:
-    if "runtime" not in point.options:
-        return jobfile.byte_count(point.options["number_ios"]) * _io_seconds(manifest, point)
-    return sum(jobfile.duration(point.options.get(key, "0")) for key in ("ramp_time", "runtime"))
-
-
-def _jobs(manifest: Manifest, task: Task) -> int:
-    return 2 if manifest.experiments[task.point.experiment].paired and task.round >= 0 else 1
-
-
-def seconds(manifest: Manifest, batch: Sequence[Task]) -> float:
-    rebinding, job_start = (2.5, 0.4) if manifest.emulated else (4, 1)
-    settling = 0 if jobfile.reads(batch[0].point.options) else manifest.settle_seconds
-    jobs = sum(_jobs(manifest, t) * (_job_seconds(manifest, t.point) + job_start) for t in batch)
-    return rebinding + settling + jobs
-
-
-def written_bytes(manifest: Manifest, task: Task, link: Link | None) -> float:
-    """For each drive: as much as the link and a fast drive's latency allow."""
-    options = task.point.options
-    if not jobfile.writes(options):
-        return 0
-    block, in_flight = (
-        jobfile.block_bytes(options),
-        jobfile.depth(options) * jobfile.threads(options),
-    )
-    iops = min(
-        in_flight / _io_seconds(manifest, task.point), (link or _USUAL_LINK).write_iops(block)
-    )
-    return _jobs(manifest, task) * _job_seconds(manifest, task.point) * iops * block
-
-
-def foreseen(manifest: Manifest, points: Sequence[Point], stage: int = 0) -> list[list[Task]]:
-    """For estimates: stand-ins for the refinements that may follow `stage`."""
-    stand_ins = [group[-1] for group in refinable(manifest, points)]
-    return timed(manifest, stand_ins * REFINED_POINTS * (manifest.refinements - stage))
-
-
-def everything(manifest: Manifest, points: Sequence[Point]) -> list[list[Task]]:
-    return timed(manifest, points) + foreseen(manifest, points) + counting(manifest, points)
+def _equally_long(groups: Sequence[Group]) -> list[Group]:
+    """A drive slows down the longer it is written to after a trim, so no group may be shorter."""
+    sizes = [len(group.points) if group.turns else 1 for group in groups]
+    return [replace(g, stretch=max(sizes) / size) for g, size in zip(groups, sizes, strict=True)]

@@ -46,11 +46,18 @@ class Series:
     marker: str = "o"
     options: Options = field(default_factory=dict)
 
+    @property
+    def binding(self) -> str:
+        """Series with the same one can run on a drive without rebinding it."""
+        return " ".join(filter(None, (self.driver, self.domain)))
+
 
 @dataclass
 class Panel:
     title: str
     metric: str
+    # Panels that name the same workload are its concurrent jobs, and always run together.
+    workload: str | None = None
 
 
 @dataclass
@@ -70,6 +77,8 @@ class Experiment:
     clock: str = WALL
     # How narrow its comparisons were meant to get: an interval's half-width, in percent.
     precision: float | None = None
+    # The length of a turn, where its series take turns.
+    turn: str = "10ms"
     note: str = ""
     # How its scale departs from the published parameters.
     differences: list[str] = field(default_factory=list)
@@ -129,6 +138,8 @@ class Manifest:
     points: list[Point]
     settle_seconds: float = 0
     refinements: int = 0
+    # Without --time-budget, rounds are added for precision until a machine has worked this long.
+    precision_seconds: float = 0
     # What the command line chose, so that a resumed run can be held to it.
     choices: dict[str, Any] = field(default_factory=dict)
     # The lab's guests by platform, and what each platform turned out to be once it was planned.

@@ -2,18 +2,25 @@
 
 import json
 import re
-from collections.abc import Mapping
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from operator import mul
 from pathlib import Path
 from typing import Any
 
 from .. import files
 from ..errors import UsageError
 from .fio_output import FIO, RAW, STATS, Row, damaged, read_output, read_text, rows
-from .manifest import Manifest, Point
+from .manifest import Manifest
 from .metrics import INSTRUCTIONS
-from .results import COUNTED, Histogram, Run, Sample
+from .results import COUNTED, Histogram, Run, Sample, Turns
 
 JOB, LATENCY, RECORD = "job.fio", "latency.json.gz", "batch.json"
+ARCHIVE = f"{RAW}.zip"
 
 _BATCH_NAME = re.compile(r"(.+)-(\d{5,})")
 
@@ -73,46 +80,122 @@ def _health(record: dict[str, Any]) -> Row:
     }
 
 
-def _samples(
-    batch: Path, record: dict[str, Any], found: list[Row], run: Run, points: Mapping[str, Point]
+@dataclass
+class Output:
+    """What one fio process reported, by job name."""
+
+    rows: dict[str, Row]
+    turns: dict[str, Turns]
+    histograms: dict[str, Histogram] | None = None
+
+
+def _turns(lines: Sequence[Row]) -> Turns:
+    """A job's results in each cycle, over all of its threads. Every target repeats its thread's."""
+    threads = {line["job_index"]: line["turns"] for line in lines}.values()
+    cycles: dict[int, list[tuple[Any, ...]]] = {}
+    for columns in threads:
+        names = ("cycle", "ios", "ns", "mean_ns", "median_ns")
+        for cycle, *results in zip(*(columns[name] for name in names), strict=True):
+            if results[0]:
+                cycles.setdefault(cycle, []).append(tuple(results))
+    turns: dict[str, dict[int, float]] = {"iops": {}, "mean_ns": {}, "median_ns": {}}
+    for cycle, results in cycles.items():
+        ios, lengths, means, medians = zip(*results, strict=True)
+        turns["iops"][cycle] = sum(ios) / max(lengths) * 1e9
+        if all(means):
+            turns["mean_ns"][cycle] = sum(map(mul, means, ios)) / sum(ios)
+        # Medians do not combine.
+        if len(threads) == 1 and medians[0]:
+            turns["median_ns"][cycle] = medians[0]
+    return turns
+
+
+def read_outputs(batches: Sequence[Path]) -> list[Output]:
+    inputs, turns = [read_output(batch) for batch in batches], []
+    for batch, (_, given) in zip(batches, inputs, strict=True):
+        lines: dict[str, list[Row]] = {}
+        for line in given["stats"]:
+            if line.get("turns"):
+                lines.setdefault(line["job"], []).append(dict(line))
+                # The filter has no use for them, and jq is slow.
+                del line["turns"]
+        try:
+            turns.append({job: _turns(each) for job, each in lines.items()})
+        except (ValueError, KeyError, TypeError, ZeroDivisionError):
+            raise damaged(batch / STATS, "the engine's stats") from None
+    return [
+        Output({row["job"]: row for row in found}, each)
+        for found, each in zip(rows(inputs), turns, strict=True)
+    ]
+
+
+def _instructions_per_io(job: Mapping[str, Any], row: Row) -> float:
+    # fio rounds a job's runtime up to milliseconds, but stops submitting at the very moment.
+    runtime = job.get("runtime")
+    return float(runtime * 1e9 / row["ios"] if runtime else 1e9 / row["iops"])
+
+
+def samples(
+    batch: Path, record: dict[str, Any], output: Output, manifest: Manifest
 ) -> list[Sample]:
-    by_job = {row["job"]: row for row in found}
-    if set(by_job) != set(record["jobs"]):
+    if set(output.rows) != set(record["jobs"]):
         raise damaged(batch / FIO, "the output of this batch")
-    histograms, samples = None, []
+    points, found = {point.key: point for point in manifest.points}, []
     for name, job in record["jobs"].items():
-        point, row, histogram = points[job["point"]], by_job[name], None
+        point, row, histogram = points[job["point"]], output.rows[name], None
+        experiment = manifest.experiments[point.experiment]
         if point.uses_engine and row["engine_jobs"] != point.threads:
             raise damaged(batch / STATS, "the stats of this batch")
-        if run.manifest.experiments[point.experiment].exact_latency and job["role"] != COUNTED:
-            histograms = histograms or _histograms(batch)
-            histogram = histograms.get(name)
+        if experiment.exact_latency and job["role"] != COUNTED:
+            output.histograms = output.histograms or _histograms(batch)
+            histogram = output.histograms.get(name)
             if not histogram or histogram.total != row["latency_samples"]:
                 raise damaged(batch / LATENCY, "the latencies of this batch")
             row |= {"median_ns": histogram.quantile(0.5), "p99_ns": histogram.quantile(0.99)}
         row |= {"exact_latency": bool(histogram), "iops_per_drive": row["iops"] / point.drives}
-        row |= {"driver": record.get("driver"), "domain": record.get("domain"), **_health(record)}
+        # Format 1 has one binding for a whole batch.
+        row |= {key: job.get(key, record.get(key)) for key in ("driver", "domain")}
+        row |= _health(record)
         for quantity, count in record.get("counters", {}).items():
             row[f"iotlb_{quantity}_per_io"] = count / row["ios"]
-        row["clock"] = run.manifest.experiments[point.experiment].clock
-        if row["clock"] == INSTRUCTIONS:
-            row["instructions_per_io"] = 1e9 / row["iops"]
+        row |= {"clock": experiment.clock, "took_turns": name in output.turns}
+        if experiment.clock == INSTRUCTIONS:
+            row["instructions_per_io"] = _instructions_per_io(job, row)
         row["batch"] = batch.name
         group = f"{batch.name}/{job['group']}" if "group" in job else ""
-        samples.append(Sample(point.key, job["round"], job["role"], row, histogram, group))
-    return samples
+        measured = row, histogram, group, output.turns.get(name, {}), job.get("runtime")
+        found.append(Sample(point.key, job["round"], job["role"], *measured))
+    return found
+
+
+@contextmanager
+def _unpacked(directory: Path) -> Iterator[Path]:
+    """A run that is kept for the record may have raw/ packed into one file."""
+    archive = directory / ARCHIVE
+    if (directory / RAW).exists() or not archive.exists():
+        yield directory
+        return
+    with tempfile.TemporaryDirectory(prefix="vfio-nvme-raw-") as scratch:
+        try:
+            with zipfile.ZipFile(archive) as packed:
+                packed.extractall(scratch)
+        except (zipfile.BadZipFile, zlib.error):
+            raise damaged(archive, "a zip file") from None
+        yield Path(scratch)
 
 
 def load(directory: Path, manifest: Manifest, platform: str | None = None) -> Run:
     run = Run(directory.resolve().name, manifest)
-    points = {point.key: point for point in manifest.points}
-    records = {b: _record(b, manifest, set(points)) for b in _batches(directory, platform)}
-    good = [batch for batch, record in records.items() if "failure" not in record]
-    for batch, found in zip(good, rows([read_output(batch) for batch in good]), strict=True):
-        run.samples += _samples(batch, records[batch], found, run, points)
+    known = {point.key for point in manifest.points}
+    with _unpacked(directory) as unpacked:
+        records = {b: _record(b, manifest, known) for b in _batches(unpacked, platform)}
+        good = [batch for batch, record in records.items() if "failure" not in record]
+        for batch, output in zip(good, read_outputs(good), strict=True):
+            run.samples += samples(batch, records[batch], output, manifest)
     measured = {(sample.point, sample.round) for sample in run.samples}
     for record in records.values():
         for job in record["jobs"].values():
             if (job["point"], job["round"]) not in measured:
                 run.failures[job["point"], job["role"]] = str(record["failure"])
+                run.failed_rounds.add((job["point"], job["round"]))
     return run

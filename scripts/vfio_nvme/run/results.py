@@ -12,6 +12,10 @@ from .metrics import METRICS, Metric
 
 # A job's role: a measurement, the reference of an IOTLB probe, or the untimed count of events.
 TIMED, REFERENCE, COUNTED = "timed", "reference", "counted"
+# For those of a row's columns that the engine also gives turn by turn: the value in each cycle.
+Turns = Mapping[str, Mapping[int, float]]
+_RATES = ("iops", "iops_per_drive", "bytes_per_second")
+_FEWEST_CYCLES = 3
 
 
 @dataclass(frozen=True)
@@ -48,8 +52,9 @@ class Sample:
     histogram: Histogram | None = None
     # Samples of one group ran together.
     group: str = ""
-    # For the row's columns that the engine gives turn by turn: the value in each cycle.
-    turns: Mapping[str, Mapping[int, float]] = field(default_factory=dict)
+    turns: Turns = field(default_factory=dict)
+    # The seconds that it was to run for, if it was bounded by time alone.
+    runtime: float | None = None
 
     @property
     def company(self) -> str:
@@ -57,10 +62,13 @@ class Sample:
         return self.group or f"{self.point}/{self.round}"
 
 
-def ratio(sample: Sample, partner: Sample, metric: Metric) -> float | None:
-    """One round's value over its partner's."""
-    above, below = metric.of(sample.row), metric.of(partner.row)
-    return above / below if above and below else None
+def _by_turns(sample: Sample, partner: Sample, metric: Metric) -> float | None:
+    """The median over the cycles in which both had a turn."""
+    column = "iops" if metric.column in _RATES else metric.column
+    ours, theirs = sample.turns.get(column, {}), partner.turns.get(column, {})
+    ratios = [value / theirs[cycle] for cycle, value in ours.items() if cycle in theirs]
+    together = sample.group == partner.group and len(ratios) >= _FEWEST_CYCLES
+    return statistics.median(ratios) if together else None
 
 
 @dataclass
@@ -70,6 +78,7 @@ class Run:
     samples: list[Sample] = field(default_factory=list)
     # By point and role: why a job failed that has not succeeded since.
     failures: dict[tuple[str, str], str] = field(default_factory=dict)
+    failed_rounds: set[tuple[str, int]] = field(default_factory=set)
 
     def __post_init__(self) -> None:
         self._indexed = 0
@@ -99,12 +108,23 @@ class Run:
         baseline = self.manifest.series_of(point).baseline
         return replace(point, series=baseline) if baseline else None
 
+    def _ratio(self, sample: Sample, partner: Sample, metric: Metric) -> float | None:
+        """One round's value over its partner's.
+
+        An emulator's host stops it for milliseconds at a time, so there the typical turn counts.
+        On hardware every pause counts, since the series itself may cause it.
+        """
+        if self.manifest.emulated and (typical := _by_turns(sample, partner, metric)):
+            return typical
+        above, below = metric.of(sample.row), metric.of(partner.row)
+        return above / below if above and below else None
+
     def ratios(self, point: Point, metric: Metric, baseline: Point | None = None) -> list[float]:
         """The point over its baseline, or over another point: one ratio for each round."""
         baseline = baseline or self.baseline_of(point)
         partners = self.rounds(baseline) if baseline else {}
         pairs = [(s, partners[n]) for n, s in sorted(self.rounds(point).items()) if n in partners]
-        return [value for pair in pairs if (value := ratio(*pair, metric))]
+        return [value for pair in pairs if (value := self._ratio(*pair, metric))]
 
     def _with_references(self, point: Point) -> Iterable[tuple[Sample, Sample]]:
         for _, sample in sorted(self.rounds(point).items()):
@@ -113,7 +133,7 @@ class Run:
 
     def over_reference(self, point: Point) -> list[float]:
         """An IOTLB probe's median latency over its reference's: one ratio for each round."""
-        found = (ratio(*pair, METRICS["median"]) for pair in self._with_references(point))
+        found = (self._ratio(*pair, METRICS["median"]) for pair in self._with_references(point))
         return [value for value in found if value]
 
     def paired_medians(self, points: Sequence[Point]) -> dict[int, list[float]]:

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -22,9 +22,28 @@ class Drive:
     capacity: int
     block_bytes: int
     trims: bool
+    # The usable CPUs on its NUMA node, and the others.
+    near: Sequence[int]
+    far: Sequence[int]
+
+    def require_present(self) -> None:
+        if not self.device.directory.exists():
+            raise ToolError(
+                f"the drive {self.device.address} (serial {self.identity.serial}) has gone from "
+                "the PCI bus; see dmesg. Plug it in again, or look for it with "
+                "`echo 1 >/sys/bus/pci/rescan`, and then resume the run."
+            )
+
+    def place(self, threads: int, taken: set[int]) -> list[int]:
+        """CPUs for a job's threads: near the drive, and shared only when all are taken."""
+        free = [cpu for cpu in (*self.near, *self.far) if cpu not in taken]
+        chosen = (free if len(free) >= threads else [*self.near, *self.far])[:threads]
+        taken.update(chosen)
+        return chosen
 
     def namespace(self) -> nvme.Namespace:
         """Found afresh from the PCI address, because the kernel's names move."""
+        self.require_present()
         found = nvme.identity(self.device)
         if not found or found.serial != self.identity.serial:
             raise ToolError(
@@ -66,15 +85,20 @@ def _drive(device: Device) -> Drive:
     if not re.fullmatch(r"[\w .+/()-]+", identity.serial, re.ASCII):
         raise ToolError(f"{device.address}: a job file cannot name the serial {identity.serial!r}.")
     first = namespaces[0]
-    return Drive(
-        device, identity, first.nsid, first.capacity, first.block_bytes, nvme.can_trim(first)
-    )
+    shape = first.nsid, first.capacity, first.block_bytes, nvme.can_trim(first)
+    return Drive(device, identity, *shape, *facts.cpus_near(device))
 
 
-class Rig:
-    """Between batches the kernel's driver has the drives: only it shows serials and health."""
+class Drives:
+    """On a real machine every series gets the same drives, bound anew for each batch.
 
-    def __init__(self, devices: Sequence[Device], journal: Journal) -> None:
+    In between the kernel's driver has them, since only it shows serial numbers and health. The lab
+    instead dedicates identical drives to each binding, so that any two series can take turns.
+    """
+
+    def __init__(
+        self, devices: Sequence[Device], journal: Journal, dedicated: Mapping[str, Sequence[int]]
+    ) -> None:
         for device in devices:
             with usage.claimed(device):
                 journal.remember_binding(device)
@@ -85,16 +109,18 @@ class Rig:
             if (bound := Journal(device.address)).exists():
                 self._home[device] = binding.to(home.driver or "", bound.original(device).domain)
         binding.switch(self._home)
-        self.drives = [_drive(device) for device in devices]
-        self._cpus = [facts.cpus_near(device) for device in devices]
+        self.all = [_drive(device) for device in devices]
+        self._dedicated = {key: [self.all[n] for n in found] for key, found in dedicated.items()}
+        # The bindings in effect, with the IOMMU domain type that each has.
+        self._handed_over: dict[str, str | None] = {}
         self._erasable = False
 
     def allow_erasing(self, serials: Sequence[str]) -> None:
-        ours = [drive.identity.serial for drive in self.drives]
+        ours = [drive.identity.serial for drive in self.all]
         if set(serials) != set(ours):
             listed = "; ".join(
                 f"{each.device.address} is {each.identity.model!r}, serial {each.identity.serial}"
-                for each in self.drives
+                for each in self.all
             )
             raise UsageError(
                 f"these experiments destroy all data on the drives: {listed}. Nothing was written. "
@@ -107,52 +133,57 @@ class Rig:
     def erasable(self) -> bool:
         return self._erasable
 
-    def _with_their_groups(self, count: int) -> list[Device]:
-        used = [drive.device for drive in self.drives[:count]]
-        neighbours = [other for device in used for other in device.neighbours()]
-        return [device for device in self._home if device in used or device in neighbours]
+    @property
+    def dedicated(self) -> bool:
+        return bool(self._dedicated)
 
-    def hand_over(self, series: Series, count: int) -> None:
-        """Bind the first `count` drives as a series needs them."""
-        for drive in self.drives[:count]:
-            drive.namespace()
-        binding.switch(
-            {
-                device: binding.to(series.driver, series.domain or self._home[device].domain)
-                for device in self._with_their_groups(count)
-            }
-        )
-        if series.driver == binding.KERNEL:
-            for drive in self.drives[:count]:
+    def widest(self) -> list[Drive]:
+        """The most drives that one point can have."""
+        return max(self._dedicated.values(), key=len, default=self.all)
+
+    def of(self, series: Series, count: int) -> list[Drive]:
+        return self._dedicated.get(series.binding, self.all)[:count]
+
+    def require_present(self) -> None:
+        for drive in self.all:
+            drive.require_present()
+
+    def hand_over(self, series: Series, count: int) -> str | None:
+        """Bind a series's drives as it needs them. Return their IOMMU domain type."""
+        if series.binding not in self._handed_over:
+            drives = self._dedicated.get(series.binding, self.all[:count])
+            used = [drive.device for drive in drives]
+            used += [other for device in used for other in device.neighbours()]
+            for drive in drives:
+                drive.namespace()
+            binding.switch(
+                {
+                    device: binding.to(series.driver, series.domain or home.domain)
+                    for device, home in self._home.items()
+                    if device in used
+                }
+            )
+            for drive in drives if series.driver == binding.KERNEL else ():
                 with usage.claimed(drive.device):
                     drive.namespace()
+            self._handed_over[series.binding] = drives[0].device.domain
+        return self._handed_over[series.binding]
 
     def take_back(self) -> None:
-        binding.switch({device: binding.to(binding.KERNEL) for device in self._home})
-        for drive in self.drives:
-            drive.namespace()
+        self.require_present()
+        if not self.dedicated:
+            self._handed_over.clear()
+            binding.switch({device: binding.to(binding.KERNEL) for device in self._home})
+            for drive in self.all:
+                drive.namespace()
 
     def health(self, count: int) -> list[dict[str, int] | None]:
-        return [nvme.health(drive.device) for drive in self.drives[:count]]
+        return [] if self.dedicated else [nvme.health(drive.device) for drive in self.all[:count]]
 
     def trim(self, count: int, settle_seconds: float) -> None:
         if not self._erasable:
             raise ToolError("a trim was due on drives that --erase does not name.")
-        for drive in self.drives[:count]:
+        for drive in self.all[:count]:
             if drive.trims:
                 nvme.trim(drive.namespace())
         time.sleep(settle_seconds)
-
-    def near_cpus(self, count: int) -> int:
-        return len({cpu for near, _ in self._cpus[:count] for cpu in near})
-
-    def place(self, count: int, threads: int) -> list[list[int]]:
-        """CPUs for each drive's threads: near it, and shared only when all are taken."""
-        taken: set[int] = set()
-        places = []
-        for near, far in self._cpus[:count]:
-            free = [cpu for cpu in (*near, *far) if cpu not in taken]
-            chosen = (free if len(free) >= threads else [*near, *far])[:threads]
-            taken.update(chosen)
-            places.append(chosen)
-        return places

@@ -1,0 +1,93 @@
+"""Guesses at the time, writes and disk space that batches take."""
+
+from collections.abc import Iterable, Sequence
+
+from ..machine.memory import MIB
+from ..machine.pci import Link
+from ..run import jobfile
+from ..run.manifest import Manifest, Point
+from ..run.metrics import INSTRUCTIONS
+from . import refinement
+from .schedule import COUNTING, Batch, Group, Schedule, points_of, reads
+
+# Without a link to go by, assume PCIe 4.0 ×4.
+_USUAL_LINK = Link(16, 4, 256)
+_RESULT_BYTES = 64 << 10
+# A million lines.
+_LOG_BYTES_PER_SECOND = 30 * MIB
+_FILL_BYTES_PER_SECOND = 1e9
+# How much slower than a real second the instruction clock's is.
+_INSTRUCTION_CLOCK_SLOWDOWN = 20
+
+
+def _io_seconds(manifest: Manifest, point: Point) -> float:
+    """One command's time, for jobs that end after a number of them."""
+    pages = jobfile.pages_per_io(point.options)
+    return (30 + 2 * pages if manifest.emulated else 6 + pages) * 1e-6
+
+
+def _job_seconds(manifest: Manifest, point: Point) -> float:
+    if "runtime" not in point.options:
+        return jobfile.byte_count(point.options["number_ios"]) * _io_seconds(manifest, point)
+    return sum(jobfile.duration(point.options.get(key, "0")) for key in ("ramp_time", "runtime"))
+
+
+def _jobs(manifest: Manifest, group: Group) -> list[Point]:
+    paired = manifest.experiments[group.points[0].experiment].paired and group.round != COUNTING
+    return [*group.points, *group.points[:paired]]
+
+
+def group_seconds(manifest: Manifest, group: Group) -> float:
+    experiment = manifest.experiments[group.points[0].experiment]
+    each = [_job_seconds(manifest, point) * group.stretch for point in _jobs(manifest, group)]
+    busy = sum(each) if group.turns or experiment.paired else max(each)
+    if experiment.clock == INSTRUCTIONS:
+        busy *= _INSTRUCTION_CLOCK_SLOWDOWN
+    return busy + (0.3 + 0.1 * len(each) if manifest.emulated else 1)
+
+
+def seconds(manifest: Manifest, batches: Iterable[Batch]) -> float:
+    total = 0.0
+    for batch in batches:
+        start = 2 if manifest.emulated else 4
+        settling = 0 if manifest.lab or reads(batch[0].points[0]) else manifest.settle_seconds
+        total += start + settling + sum(group_seconds(manifest, group) for group in batch)
+    return total
+
+
+def fill_seconds(capacity: int) -> float:
+    return capacity / _FILL_BYTES_PER_SECOND
+
+
+def written_bytes(manifest: Manifest, group: Group, drive: int, link: Link | None) -> float:
+    """As much as the link and a fast drive's latency allow."""
+    total = 0.0
+    for point in _jobs(manifest, group):
+        if jobfile.writes(point.options) and drive < point.drives:
+            block = jobfile.block_bytes(point.options)
+            in_flight = jobfile.depth(point.options) * jobfile.threads(point.options)
+            most = (link or _USUAL_LINK).write_iops(block)
+            iops = min(in_flight / _io_seconds(manifest, point), most)
+            total += _job_seconds(manifest, point) * group.stretch * iops * block
+    return total
+
+
+def everything(schedule: Schedule, points: Sequence[Point]) -> list[Batch]:
+    """The least that a run does, with stand-ins for the refinements that may follow."""
+    refined = schedule.timed(refinement.stand_ins(schedule.manifest, points))
+    return schedule.timed(points) + refined + schedule.counting(points)
+
+
+def disk_bytes(manifest: Manifest, batches: Sequence[Batch]) -> int:
+    """Every result, and the per-I/O logs of one batch."""
+    logged = [
+        sum(
+            group_seconds(manifest, group)
+            for group in batch
+            if manifest.experiments[group.points[0].experiment].exact_latency
+        )
+        for batch in batches
+    ]
+    results = sum(len(points_of(batch)) for batch in batches) * _RESULT_BYTES
+    rate = _LOG_BYTES_PER_SECOND / (20 if manifest.emulated else 1)
+    return int(results + max(logged, default=0) * rate)

@@ -1,0 +1,81 @@
+"""Narrowing down where an IOTLB probe steps up, with more points inside each bracket."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from statistics import median
+
+from ..run import jobfile
+from ..run.manifest import Manifest, Point
+from ..run.results import Run
+from . import declarations
+from .schedule import grouped
+
+_POINTS_IN_A_BRACKET = 7
+# Caches have few levels, and every bracket costs as much as the sweep itself.
+_MOST_BRACKETS = 2
+# Clocks tick in steps of up to 10 ns, so a smaller rise can be rounding alone.
+_SMALLEST_RISE_NS = 15
+# From the median distance between two observations to the error of a median of one.
+_GAP_TO_ERROR = 1.31
+
+
+def probes(manifest: Manifest, points: Sequence[Point]) -> list[list[Point]]:
+    """The points of each series in which an IOTLB's step could show."""
+    found = [
+        point
+        for point in points
+        if manifest.experiments[point.experiment].paired
+        and point.runnable
+        and not manifest.series_of(point).control
+        and point.options.get("iommu_mode", "static") == "static"
+    ]
+    return grouped(found, lambda point: (point.experiment, point.panel, point.series))
+
+
+def brackets(medians: Mapping[int, Sequence[float]]) -> list[tuple[int, int]]:
+    """Neighbouring values between which latency rises for good, the largest rises first.
+
+    This only chooses where to measure. Whether there is a step is the analysis's to say.
+    """
+    xs = sorted(medians)
+    levels = [median(medians[x]) for x in xs]
+    gaps = [abs(a - b) for x in xs for a, b in pairwise(medians[x])]
+    error = _GAP_TO_ERROR * median(gaps or [0]) / math.sqrt(median(map(len, medians.values())))
+    rises = {
+        (xs[n - 1], xs[n]): min(levels[n] - levels[n - 1], median(levels[n:]) - median(levels[:n]))
+        for n in range(1, len(xs))
+    }
+    least = max(_SMALLEST_RISE_NS, 3 * math.sqrt(2) * error, max(rises.values(), default=0) / 4)
+    risen = [bracket for bracket, rise in rises.items() if rise >= least]
+    return sorted(risen, key=lambda bracket: -rises[bracket])[:_MOST_BRACKETS]
+
+
+def values_between(low: int, high: int, granule: int) -> list[int]:
+    """Evenly spaced multiples of `granule`, strictly between two values."""
+    parts = _POINTS_IN_A_BRACKET + 1
+    spaced = (low + (high - low) * part / parts for part in range(1, parts))
+    return sorted({x for value in spaced if low < (x := round(value / granule) * granule) < high})
+
+
+def new_points(run: Run, points: Sequence[Point], stage: int) -> Iterator[Point]:
+    for probe in probes(run.manifest, points):
+        model, experiment = probe[0], run.manifest.experiments[probe[0].experiment]
+        granule = jobfile.pages_per_io(model.options) if experiment.sweep == "translations" else 1
+        medians, taken = run.paired_medians(probe), {point.x for point in probe}
+        for bracket in brackets(medians) if medians else ():
+            for x in values_between(*bracket, granule):
+                if x not in taken:
+                    yield replace(declarations.at(model, experiment, x), stage=stage)
+
+
+def stand_ins(manifest: Manifest, points: Sequence[Point]) -> list[Point]:
+    """For estimates: as many points as the refinements still to come would add."""
+    done = max((point.stage for point in points), default=0)
+    return [
+        replace(probe[0], stage=stage)
+        for probe in probes(manifest, points)
+        for stage in range(done + 1, manifest.refinements + 1)
+        for _ in range(_POINTS_IN_A_BRACKET)
+    ]

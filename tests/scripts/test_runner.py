@@ -1,0 +1,234 @@
+"""The runner's decisions, with made-up measurements in place of fio."""
+
+import math
+import random
+from collections import Counter
+from dataclasses import replace
+from itertools import pairwise
+from types import SimpleNamespace
+
+import pytest
+
+from synthetic import plan
+from vfio_nvme.experiments import batch_jobs, in_lab, refinement
+from vfio_nvme.experiments.drives import Drive
+from vfio_nvme.experiments.fio import JobError
+from vfio_nvme.experiments.runner import Limits, OutOfTimeError, Runner
+from vfio_nvme.experiments.schedule import Schedule, points_of, reads
+from vfio_nvme.run import jobfile, rounds
+from vfio_nvme.run.metrics import METRICS
+from vfio_nvme.run.results import Run, Sample
+
+
+class Machine:
+    """Stands in for the BatchRunner and its drives, and logs what it is asked to do."""
+
+    platform, source, erasable = "host", None, True
+
+    def __init__(self, directory, manifest, latency, fails=lambda _: None):
+        self.directory, self.manifest, self.drives = directory, manifest, self
+        self.latency, self.fails = latency, fails
+        self.log, self.run, self.kept_failures = [], Run("run", manifest), []
+
+    def trim(self, *_):
+        self.log.append("trim")
+
+    def fill(self, _):
+        self.log.append("fill")
+
+    def measure(self, batch, *, keep_failure):
+        if failure := next(filter(None, map(self.fails, batch)), None):
+            self.kept_failures += [point.key for point in points_of(batch)] * keep_failure
+            raise JobError(failure)
+        self.log.append(batch)
+        samples = []
+        for job in batch_jobs.jobs_of(self.manifest, batch):
+            ns = self.latency(job.point)
+            row, group = {"median_ns": ns, "iops": 1e9 / ns}, f"{len(self.log)}/{job.place}"
+            samples.append(Sample(job.key, job.group.round, job.role, row, group=group))
+        self.run.samples += samples
+        return samples
+
+    def work(self, dedicated=False, **limits):
+        Runner(self, Schedule(self.manifest, dedicated), Limits(**limits)).run()
+        return self
+
+    def groups(self):
+        return [group for batch in self.log if isinstance(batch, list) for group in batch]
+
+    def counts(self):
+        return {point.key: len(self.run.rounds(point)) for point in self.manifest.points}
+
+
+def noisy(spreads, usual=0.002):
+    generator = random.Random(1)
+    return lambda point: 20_000 * generator.lognormvariate(0, spreads.get(point.key, usual))
+
+
+def names(group):
+    return {point.series for point in group.points}
+
+
+def test_on_a_real_drive_series_take_turns_where_they_share_a_binding(tmp_path):
+    machine = Machine(tmp_path, plan("5.1", "kernel"), noisy({})).work()
+    groups = machine.groups()
+    assert {frozenset(names(group)) for group in groups if group.turns} == {
+        frozenset({"static", "strict", "lazy", *control}) for control in ((), ("control",))
+    }
+    alone = {series for group in groups if not group.turns for series in names(group)}
+    assert alone == {"none", "kernel-identity", "kernel-strict", "kernel-lazy"}
+    # The groups of one workload and round follow each other, in an order that varies.
+    cells = [(g.points[0].experiment, g.points[0].panel, g.round) for g in groups]
+    changes = sum(a != b for a, b in pairwise(cells))
+    assert changes == len(set(cells)) - 1
+    assert len({groups[cells.index(cell)].turns for cell in cells if cell[0] == "5.1"}) == 2
+
+
+def test_in_the_lab_none_takes_turns_too_and_nothing_is_trimmed_or_filled(tmp_path):
+    machine = Machine(tmp_path, plan("5.1"), noisy({})).work(dedicated=True)
+    assert all(g.turns and names(g) >= {"none", "static"} for g in machine.groups())
+    assert len(machine.log) == 1
+
+
+def test_a_real_drive_is_filled_once_and_trimmed_before_equally_long_writes(tmp_path):
+    spreads = {"5.1/read/lazy": 0.08, "5.1/write/lazy": 0.08}
+    machine = Machine(tmp_path, plan("5.1"), noisy(spreads)).work()
+    assert machine.log.count("fill") == 1
+    state, lengths = None, {}
+    for entry in machine.log:
+        if not isinstance(entry, list):
+            state = entry
+            continue
+        (group,) = entry
+        assert state == ("fill" if reads(group.points[0]) else "trim")
+        if state == "trim":
+            lengths.setdefault(group.round, set()).add(len(group.points) * group.stretch)
+            state = None
+    assert [lengths[number] for number in range(5)] == [{3}] * 5
+
+
+def test_the_seed_repeats_the_order(tmp_path):
+    def order(seed):
+        machine = Machine(tmp_path, plan("5.4", seed=seed), noisy({})).work()
+        return [point.key for group in machine.groups() for point in group.points]
+
+    assert order(1) == order(1) != order(2)
+
+
+def test_rounds_are_added_only_to_loose_comparisons_until_they_are_precise(tmp_path):
+    machine = Machine(tmp_path, plan("5.1"), noisy({"5.1/read/lazy": 0.08})).work()
+    counts = machine.counts()
+    more = {key for key, count in counts.items() if count > 5}
+    assert more == {"5.1/read/lazy", "5.1/read/none"}
+    (lazy,) = machine.run.points("5.1", "read", "lazy")
+    ratios = machine.run.ratios(lazy, METRICS["median"])
+    assert rounds.half_width(ratios) <= 4 < rounds.half_width(ratios[:-1])
+
+
+def test_the_control_goes_on_with_the_series_that_it_copies(tmp_path):
+    counts = Machine(tmp_path, plan("5.1"), noisy({"5.1/read/static": 0.08})).work().counts()
+    assert counts["5.1/read/control"] == counts["5.1/read/static"] > 5
+
+
+@pytest.mark.parametrize(
+    ("repeats", "limits", "most"),
+    [(None, {"most_times": 2}, 10), (None, {"precision_deadline": 0}, 5), (2, {}, 2)],
+)
+def test_adding_rounds_has_limits(tmp_path, repeats, limits, most):
+    machine = Machine(tmp_path, plan("5.1", repeats=repeats), noisy({}, usual=1)).work(**limits)
+    assert max(machine.counts().values()) == most
+
+
+def test_a_spent_time_budget_stops_the_run(tmp_path):
+    with pytest.raises(OutOfTimeError):
+        Machine(tmp_path, plan("5.1"), noisy({})).work(deadline=0)
+
+
+@pytest.mark.parametrize("dedicated", [False, True])
+def test_a_failing_point_is_singled_out_and_the_others_still_take_turns(tmp_path, dedicated):
+    def fails(group):
+        return any(point.key == "5.1/read/strict" for point in group.points) and "broken"
+
+    machine = Machine(tmp_path, plan("5.1"), noisy({}), fails).work(dedicated)
+    assert machine.kept_failures == ["5.1/read/strict"] * 2
+    assert Counter(machine.counts().values()) == {5: 8, 0: 1}
+    assert not any(point.limits for point in machine.manifest.points)
+    assert any(g.turns and g.round == 4 and "control" in names(g) for g in machine.groups())
+
+
+def test_a_job_that_cannot_take_turns_is_measured_without_and_says_so(tmp_path):
+    machine = Machine(tmp_path, plan("5.1"), noisy({}), lambda g: g.turns and "no flow=").work()
+    assert set(machine.counts().values()) == {5}
+    assert not machine.kept_failures
+    (static,) = machine.run.points("5.1", "read", "static")
+    assert "without taking turns, which failed: no flow=" in static.limits["apart"]
+
+
+def test_contestants_that_do_not_fit_together_form_several_groups():
+    manifest = plan("5.1")
+    cell = Schedule(manifest).cells(manifest.points)[0]
+    groups = Schedule(manifest, True, lambda points: len(points) <= 2).groups(cell, 0)
+    assert [(len(g.points), g.turns) for g in groups] == [(2, True), (2, True), (1, False)]
+
+
+@pytest.mark.parametrize("size", [100, 1010])
+def test_refinement_brackets_the_step_to_one_command(tmp_path, size):
+    noise = noisy({}, usual=0.01)
+
+    def latency(point):
+        misses = int(point.options["dma_aliases"]) > size
+        return noise(point) * (1.15 if misses else 1)
+
+    machine = Machine(tmp_path, replace(plan("iotlb"), refinements=2), latency).work(True)
+    xs = [point.x for point in machine.run.points("iotlb", "sixteen", "static-4k")]
+    assert min(x for x in xs if x > size) - max(x for x in xs if x < size) == 16
+    assert all(point.stage == 0 for point in machine.run.points("iotlb", "sixteen", "none"))
+
+
+def test_a_flat_probe_is_seldom_refined_and_both_levels_of_a_cache_are():
+    generator = random.Random(1)
+
+    def probe(level):
+        return {2**n: [generator.gauss(level(2**n), 30) for _ in range(5)] for n in range(5, 13)}
+
+    assert sum(bool(refinement.brackets(probe(lambda _: 7000))) for _ in range(100)) <= 10
+    two_levels = probe(lambda x: 7000 + 200 * (x > 64) + 400 * (x > 512))
+    assert refinement.brackets(two_levels) == [(512, 1024), (64, 128)]
+
+
+def test_in_the_lab_the_typical_turn_counts_and_on_hardware_every_pause_does():
+    manifest = plan("5.4")
+    static = next(point for point in manifest.points if point.key == "5.4/write/static/1")
+
+    def sample(key, rates):
+        row = {"iops": sum(rates) / len(rates)}
+        return Sample(key, 0, "timed", row, group="a", turns={"iops": dict(enumerate(rates))})
+
+    samples = [sample(static.key, [90, 180, 9, 90]), sample("5.4/write/none/1", [100, 200] * 2)]
+    for emulated, expected in ((True, (0.9 + 0.45) / 2), (False, 369 / 600)):
+        run = Run("run", replace(manifest, emulated=emulated), samples)
+        assert run.ratios(static, METRICS["kiops"]) == [pytest.approx(expected)]
+
+
+def test_each_binding_gets_lab_controllers_of_its_own():
+    manifest = replace(plan("5.5", "kernel", scale="full"), lab={"host": {}})
+    in_lab.dedicate_controllers(manifest, 8)
+    bindings = manifest.lab["host"]["bindings"]
+    assert sorted(map(len, bindings.values())) == [1, 1, 1, 2, 2]
+    assert sorted(n for numbers in bindings.values() for n in numbers) == list(range(7))
+
+
+def test_contestants_share_cpus_and_logs_hold_a_million_iops_in_bounded_memory():
+    manifest = plan("5.1", scale="full")
+    drive = SimpleNamespace(near=[1, 2], far=[], target=dict)
+    drive.place = lambda *arguments: Drive.place(drive, *arguments)
+    drives = SimpleNamespace(of=lambda *_: [drive])
+    for batch in Schedule(manifest).timed(manifest.points, [0]):
+        jobs = batch_jobs.jobs_of(manifest, batch)
+        sections = [options for _, options in batch_jobs.sections(manifest, drives, jobs)]
+        assert {options["cpus_allowed"] for options in sections} == {"1"}
+        assert ["stonewall" in each for each in sections] == [True] + [False] * (len(jobs) - 1)
+        for options in sections:
+            seconds = jobfile.duration(options["runtime"])
+            assert int(options["log_entries"]) == math.ceil(1e6 * seconds)
+        assert sum(int(options["log_entries"]) for options in sections) <= 20e6
