@@ -3,12 +3,14 @@
 import gzip
 import json
 import random
+from dataclasses import replace
 
 from vfio_nvme import cli
 from vfio_nvme.experiments.declarations import Catalogue
-from vfio_nvme.run.manifest import Manifest
+from vfio_nvme.run.manifest import Experiment, Manifest, Panel, Point
 
 LATENCY_NS = {"none": 10_000, "static": 10_100, "strict": 14_000, "lazy": 12_000}
+LATENCY_NS["control"] = LATENCY_NS["static"]
 LINK = {"gigatransfers": 8.0, "lanes": 4, "payload_bytes": 256}
 
 
@@ -27,6 +29,24 @@ def plan(*only, scale="quick", repeats=None, emulated=False, seed=1):
     return manifest
 
 
+def design(series, name="own", panels=("read",), metric="median", rounds=8, emulated=False, **more):
+    """A manifest of one experiment. `series` gives each shipped series' baseline."""
+    shipped = Catalogue().series
+    shipped["control"] = replace(shipped["static"], label="control", colour="#999999", control=True)
+    chosen = {key: replace(shipped[key], baseline=baseline) for key, baseline in series.items()}
+    more.setdefault("plot", "lines" if "sweep" in more else "bars")
+    titled = {panel: Panel(f"The job {panel}", metric) for panel in panels}
+    experiment = Experiment("A title", panels=titled, series=chosen, **more)
+    engines = {key: "libaio" if "kernel" in key else "vfio-nvme" for key in chosen}
+    points = [
+        Point(name, panel, key, x, {"ioengine": engines[key], **each.options}, rounds)
+        for panel in panels
+        for key, each in chosen.items()
+        for x in experiment.values or [None]
+    ]
+    return Manifest("2025-01-01T00:00:00Z", None, "quick", 1, emulated, {name: experiment}, points)
+
+
 def machine(model="Some SSD", kernel="6.12"):
     drive = {"address": "0000:01:00.0", "model": model, "serial": "S1", "firmware": "1"}
     drive |= {"iommu": "intel", "iommu_domain": "DMA-FQ", "link": LINK, "trims": True}
@@ -36,7 +56,8 @@ def machine(model="Some SSD", kernel="6.12"):
 
 
 def fio_job(name, latency_ns, **more):
-    latency = {"N": 3, "mean": latency_ns, "percentile": {"50.000000": latency_ns}}
+    percentiles = {"50.000000": latency_ns, "99.000000": 2 * latency_ns}
+    latency = {"N": 3, "mean": latency_ns, "percentile": percentiles}
     io = {"total_ios": 3, "runtime": 1, "iops": 1e9 / latency_ns, "bw_bytes": 1, "lat_ns": latency}
     return {"jobname": name, "groupid": 0, "error": 0, "read": io, **more}
 

@@ -1,12 +1,14 @@
-"""Reports, from a sample of format 1, from made-up runs and from fio's own output."""
+"""Reports, from a sample of format 1 and from made-up runs."""
 
 import csv
 import gzip
 import json
+import os
+import re
 import shutil
 import statistics
 import subprocess
-import time
+import sys
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -14,12 +16,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from synthetic import plan, tool, usual, write_run
+from synthetic import design, plan, tool, write_run
 from vfio_nvme import paths
-from vfio_nvme.analysis import figures, findings, plots
+from vfio_nvme.analysis import export, figures, findings
+from vfio_nvme.analysis.phrases import Names
+from vfio_nvme.analysis.reading import Reading
+from vfio_nvme.analysis.shortfalls import shortfalls
 from vfio_nvme.experiments import fio
 from vfio_nvme.run import manifest, raw
-from vfio_nvme.run.results import REFERENCE, TIMED, Histogram, Run, Sample
+from vfio_nvme.run.results import Histogram
 
 SAMPLE = Path(__file__).with_name("format-1")
 HOSTILE = "=<script>alert(1)</script>|$\\x$ *b*"
@@ -67,6 +72,7 @@ def test_format_1_gives_a_whole_report(capsys, sample):
     page = Page(sample / "report.html")
     assert page.text.index("Findings") < page.text.index("Published result (not this run)")
     assert [source[:11] for source in page.sources] == ["data:image/"]
+    assert "static (our user-space driver, mapping its buffers once)" in page.text
     assert figures.EMULATED in (sample / "figures/5.1.svg").read_text()
     assert (sample / "figures/5.1.png").read_bytes().startswith(b"\x89PNG")
     assert "](figures/5.1.png)" in (sample / "summary.md").read_text()
@@ -75,7 +81,8 @@ def test_format_1_gives_a_whole_report(capsys, sample):
 def test_the_recorded_runs_findings_follow_from_its_raw_files():
     directory = paths.RESULTS / "lab"
     page = Page(directory / "report.html").text
-    sentences = findings.headlines(load(directory))
+    found = findings.answers(Reading(load(directory)), Names())
+    sentences = [sentence for finding in found for sentence in (finding.text, *finding.details)]
     assert len(sentences) > 2
     assert [sentence for sentence in sentences if sentence not in page] == []
 
@@ -154,59 +161,21 @@ def test_logs_of_several_threads_are_reduced_without_a_torn_line(tmp_path):
     assert fio.reduce_logs(tmp_path, "job1") == Histogram([7000, 7001], [1, 2])
 
 
-def test_costs_are_paired_within_rounds_so_drift_cancels(tmp_path):
-    drifting = write_run(tmp_path / "run", plan("5.1"), lambda p, n: usual(p, n) * (1 + n), noise=0)
-    read, _ = findings.headlines(load(drifting))
-    assert "static +1.0% (+1.0% to +1.0%), strict +40% (+40% to +40%), lazy +20%" in read
-
-
-def test_the_iotlb_is_found_through_drift_by_its_references():
-    run = Run("run", plan("iotlb"))
-    for index, point in enumerate(run.manifest.points):
-        for number in range(point.rounds):
-            drift = 1 + (index * 5 + number * 3) % 7 / 3
-            missing = point.series == "static-4k" and point.x > 512
-            for role, value in ((REFERENCE, 20_000), (TIMED, 20_000 + 6400 * missing)):
-                run.samples.append(Sample(point.key, number, role, {"median_ns": value * drift}))
-    (sentence,) = findings.headlines(run)
-    assert "none shows no step from 64 to 4096" in sentence
-    assert (
-        "static-4k fits 512 translations in the IOTLB and misses from 1024, at 200 ns" in sentence
-    )
-
-
-def test_shared_queue_answers_its_question(tmp_path):
-    def latency(point, _):
-        return 10_000 * (2 if point.series == "one-queue" and point.x > 4 else 1)
-
-    run = load(write_run(tmp_path / "run", plan("shared-queue"), latency))
-    assert "one-queue stays within 10% of static up to 4 threads," in findings.headlines(run)[0]
-    assert "too wide" not in findings.headlines(run)[0]
-    noisy = load(write_run(tmp_path / "noisy", plan("shared-queue"), latency, noise=0.2))
-    assert "too wide to be sure" in findings.headlines(noisy)[0]
-
-
 def test_a_round_that_ends_late_is_marked_as_stalled(tmp_path):
     run = load(write_run(tmp_path / "run", plan("5.3")))
     late = run.samples[0]
     late.row["runtime_ms"] = 61_000
-    marked = [p.key for p in run.manifest.points if "stalled" in findings.shortfalls(run, p)]
+    marked = [p.key for p in run.manifest.points if "stalled" in shortfalls(run, p)]
     assert marked == [late.point]
 
 
-def test_the_stages_add_up_to_the_latency():
-    row = {"map_ns_per_io": 3, "unmap_ns_per_io": 5, "copy_ns_per_io": 2}
-    row |= {"submission_ns": 9, "mean_ns": 30}
-    own = {"map": 3, "unmap": 5, "copy": 2}
-    assert plots.stage_times(row, writes=True) == own | {"submit": 4, "device": 16}
-    assert plots.stage_times(row, writes=False) == own | {"submit": 6, "device": 14}
-
-
 def test_an_overlay_shows_both_runs_the_ceiling_and_gaps(capsys, tmp_path):
-    emulated = plan("5.7", scale="smoke", emulated=True)
+    shape = {"series": {"none": None, "static": "none"}, "name": "5.7", "metric": "kiops"}
+    shape |= {"sweep": "iodepth", "values": [1, 32], "pcie_ceiling": True, "rounds": 2}
+    emulated = design(**shape, emulated=True)
     emulated.points[0].limit("skipped", HOSTILE)
     runs = [
-        write_run(tmp_path / "real", plan("5.7", scale="smoke"), model=HOSTILE),
+        write_run(tmp_path / "real", design(**shape), model=HOSTILE),
         write_run(tmp_path / "lab", emulated),
     ]
     assert tool(capsys, "report", *runs, "--out", runs[0])[0] == 2
@@ -222,26 +191,49 @@ def test_an_overlay_shows_both_runs_the_ceiling_and_gaps(capsys, tmp_path):
     assert "<script" not in (tmp_path / "both/summary.md").read_text().replace("\\<", "")
 
 
-def test_fios_client_output_is_reported_host_by_host(capsys, tmp_path):
-    """From two real fio servers on sockets of our own, with fio's null engine."""
-    (tmp_path / "job.fio").write_text(f"[{HOSTILE}]\nioengine=null\nsize=1m\nnumjobs=2\n")
-    servers = [
-        subprocess.Popen(["fio", f"--server=sock:{name}"], cwd=tmp_path, stdout=subprocess.DEVNULL)
-        for name in "ab"
+def test_a_report_is_utf_8_in_any_locale_and_directory(tmp_path):
+    directory = shutil.copytree(SAMPLE, tmp_path / os.fsdecode(b"caf\xe9"))
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    command = [sys.executable, paths.JOBS.parent / "scripts/vfio-nvme", "report", directory]
+    output = subprocess.check_output(command, env=os.environ | ascii_only)
+    assert "(µs)" in output.decode()
+    assert "adds 0.1 µs at most" in Page(directory / "report.html").text
+    assert {row["run"] for row in rows_of(directory)} == {"caf\ufffd"}
+
+
+def test_instructions_are_never_shown_as_time_or_beside_it(capsys, tmp_path):
+    def cost(point, _):
+        return {"none": 2700, "strict": 16_200}[point.series]
+
+    series = {"none": None, "strict": "none"}
+    counted = design(series, metric="kiops", clock="instructions", emulated=True)
+    run = write_run(tmp_path / "counted", counted, cost, noise=0)
+    status, output, _ = tool(capsys, "report", run, "--json")
+    (shown,) = json.loads(output)
+    assert [(p["unit"], round(p["estimate"]["value"])) for p in shown["points"]] == [
+        ("instructions", 2700),
+        ("instructions", 16_200),
     ]
-    try:
-        for _ in range(500):
-            if not all((tmp_path / name).exists() for name in "ab"):
-                time.sleep(0.02)
-        clients = [word for name in "ab" for word in (f"--client=sock:{name}", "job.fio")]
-        command = ["fio", "--output-format=json", *clients]
-        output = subprocess.check_output(command, cwd=tmp_path, timeout=60)
-    finally:
-        for server in servers:
-            server.terminate()
-            server.wait()
-    (tmp_path / "fleet.json").write_bytes(output)
-    assert tool(capsys, "report", tmp_path / "fleet.json", "--out", tmp_path / "out")[0] == 0
-    rows = sorted((row["host"][0], row["job"], row["ios"]) for row in rows_of(tmp_path / "out"))
-    assert rows == [(name, f"'{HOSTILE}", "512") for name in "ab"]
-    assert "script" not in Page(tmp_path / "out/report.html").tags
+    page, row = Page(run / "report.html").text, rows_of(run)[0]
+    assert "16,200+13,500 (+500%)" in page
+    assert "say nothing about page sizes or the IOTLB" in page
+    assert (status, float(row["median_instructions"]), row["clock"]) == (0, 2700, "instructions")
+    assert [column for column in row if re.search("_ns|_ms|iops|per_second", column)] == []
+    words = " ".join(re.findall(">([^<]+)</text>", (run / "figures/own.svg").read_text()))
+    for text in (words, (run / "summary.md").read_text(), output, tool(capsys, "report", run)[1]):
+        assert ("instructions" in text, re.search("µs|KIOPS| ns", text)) == (True, None)
+
+    timed = write_run(tmp_path / "timed", design(series, metric="kiops"))
+    tool(capsys, "report", run, timed, "--out", tmp_path / "both")
+    first, second = ((tmp_path / f"both/figures/{n}.svg").read_text() for n in ("own", "own-2"))
+    assert ("KIOPS" in first, "KIOPS" in second, "instructions" in second) == (False, True, False)
+
+
+def test_rows_name_their_workload(tmp_path):
+    planned = design({"none": None, "static": "none"}, rounds=1)
+    for point in planned.points:
+        point.options |= {"rw": "randwrite", "iodepth": "32"}
+    planned.points[1].limit("skipped", "for a reason")
+    rows = export.result_rows(load(write_run(tmp_path / "run", planned)))
+    workloads = [[row[key] for key in ("rw", "bs", "iodepth", "numjobs")] for row in rows]
+    assert workloads == [["randwrite", "4k", "32", "1"]] * 2

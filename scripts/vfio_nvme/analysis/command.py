@@ -23,11 +23,14 @@ def _percentage(text: str) -> float:
 
 
 def register(add_parser: AddParser) -> None:
-    parser = add_parser("report", help="rebuild a run's report, or overlay several runs")
+    parser = add_parser(
+        "report", help="rebuild a run's report, overlay runs, or compare fio's JSON files"
+    )
     add = parser.add_argument
     add("runs", nargs="+", type=Path, metavar="RUN", help="a run directory, or fio's JSON file")
     add("--out", type=Path, metavar="DIR", help="default: the run itself, or a new directory")
     add("--json", action="store_true", help="print the findings as JSON")
+    add("--format", choices=("html", "pdf"), default="html", help="pdf adds figures for a paper")
     parser.set_defaults(run=_report)
 
     parser = add_parser(
@@ -79,7 +82,7 @@ def _report(options: argparse.Namespace) -> int:
     directory = options.out or own or fresh
     if (directory / manifest.FILE).exists() and not (own and directory.samefile(own)):
         raise UsageError(f"{directory} has a run's own report. Choose another --out.")
-    report.write_and_print(runs, directory, as_json=options.json)
+    report.write_and_print(runs, directory, as_json=options.json, pdf=options.format == "pdf")
     return 0
 
 

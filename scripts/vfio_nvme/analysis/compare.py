@@ -10,7 +10,8 @@ from scipy.special import stdtrit
 from ..run.manifest import Point
 from ..run.metrics import COMMANDS, MAPS, METRICS, Metric
 from ..run.results import Run
-from . import findings, intervals
+from . import intervals
+from .shortfalls import shortfalls
 
 RAW, OVERHEAD, COUNT = "raw", "overhead", "count"
 REGRESSION, IMPROVEMENT, UNCHANGED, TOO_NOISY = "regression", "improvement", "ok", "too noisy"
@@ -216,7 +217,7 @@ def _missing(side: str, runs: Sequence[Run], expected: Sequence[str]) -> Iterato
         points = {point.key: point for point in run.manifest.points}
         for key in expected:
             point = points.get(key)
-            short = findings.shortfalls(run, point) if point else {"skipped": "not in its plan"}
+            short = shortfalls(run, point) if point else {"skipped": "not in its plan"}
             for kind in {"skipped", "failed", "incomplete"} & set(short):
                 yield f"{key} is missing from the {side} run {run.name}: {short[kind]}"
 

@@ -1,239 +1,267 @@
-"""What a run found, in sentences and tables."""
+"""What a run found, in sentences. A failed point gives none, and neither does a control."""
 
-from collections.abc import Iterator
-from dataclasses import asdict
+from collections.abc import Iterator, Sequence
 from itertools import takewhile
-from typing import Any
 
-from ..run import jobfile
 from ..run.manifest import Point
-from ..run.metrics import METRICS, Metric
-from ..run.results import COUNTED, TIMED, Run
-from ..tables import Table
-from . import intervals, iotlb
+from ..run.metrics import INSTRUCTIONS, Metric
+from ..run.results import Run
+from . import phrases, step_findings, words
+from .intervals import percent
+from .phrases import Finding, Names
+from .reading import Reading
+from .shortfalls import shortfalls
+from .verdicts import BETTER, INCONCLUSIVE, SAME, WORSE, Verdict
 
-# The kernel's driver rides out a lost interrupt after 30 s or more, and fio reports no error.
-_STALL_SECONDS = 10
-_SWEEP_NAMES = {
-    "iodepth": "queue depth",
-    "numjobs": "threads",
-    "pages": "pages",
-    "translations": "translations",
+_Judged = Sequence[tuple[Point, Verdict]]
+# The experiment whose table of instructions opens a report.
+EXACT = "instructions"
+_ORDER = (WORSE, BETTER, SAME, INCONCLUSIVE)
+_UNSURE = "Among so many comparisons, that is still inconclusive."
+_IOMMUFD_COSTS = {
+    WORSE: "costs more than type1 with",
+    BETTER: "costs less than type1 with",
+    SAME: "costs the same as type1 with",
+    INCONCLUSIVE: "cannot be told from type1 by this run with",
 }
 
 
-def sweep_name(sweep: str | None) -> str:
-    return _SWEEP_NAMES.get(sweep or "", sweep or "")
+def _difference(reading: Reading, point: Point, metric: Metric, verdict: Verdict) -> str:
+    ratio, level = verdict.ratio, reading.level(point, metric)
+    change = f"{phrases.size(ratio.value)} {phrases.direction(ratio.value)}"
+    value = f", at {words.amount(level.value, metric)}" if level else ""
+    interval = "" if ratio.low is None else f" ({phrases.span(ratio)})"
+    return f"its {metric.name} is {change}{interval}{value}"
 
 
-def shortfalls(run: Run, point: Point) -> dict[str, str]:
-    """Everything that keeps a point from being what was asked for, with the reasons."""
-    found, samples = dict(point.limits), run.rounds(point).values()
-    if failure := run.failures.get((point.key, COUNTED)):
-        found["uncounted"] = failure
-    if failure := run.failures.get((point.key, TIMED)):
-        found["failed"] = failure
-    elif point.runnable and len(samples) < point.rounds:
-        found["incomplete"] = f"{len(samples)} of {point.rounds} rounds are measured"
-    if any(sample.row.get("throttled") for sample in samples):
-        found["throttled"] = "the drive throttled, or was over its temperature limit"
-    asked = jobfile.duration(point.options.get("runtime", "0"))
-    longest_ms = max((sample.row.get("runtime_ms") or 0 for sample in samples), default=0)
-    overrun = longest_ms / 1000 - asked
-    if asked and overrun > _STALL_SECONDS:
-        found["stalled"] = f"a round ended {overrun:.0f} s late, so an I/O was stuck; see dmesg"
-    return found
+def _at_one_point(reading: Reading, judged: _Judged, metric: Metric, name: str, base: str) -> str:
+    ((point, verdict),) = judged
+    ratio = verdict.ratio
+    if verdict.kind == SAME:
+        margin = f"to within {verdict.margin_percent:g}%"
+        return f"{name} is the same as {base} {margin}: the difference is {ratio.change()}."
+    difference = _difference(reading, point, metric, verdict)
+    if verdict.kind != INCONCLUSIVE:
+        return f"{name} is {verdict.kind} than {base}: {difference}."
+    if reading.foreign:
+        return f"{name} against {base}: {difference}."
+    settle = phrases.to_settle(reading, [verdict])
+    if lean := phrases.leaning(verdict, metric):
+        return f"{name} is probably {lean} than {base}: {difference}. {_UNSURE} {settle}"
+    return f"{name} against {base} is inconclusive: the difference is {ratio.change()}. {settle}"
 
 
-def _probes(run: Run, name: str) -> Iterator[tuple[Point, iotlb.Series]]:
-    """A model point and the medians of each series that can show a step, or is its control."""
-    experiment = run.manifest.experiments[name]
-    for panel in experiment.panels if experiment.paired else ():
-        for series in experiment.series:
-            points = run.points(name, panel, series)
-            if points and points[0].options.get("iommu_mode", "static") in ("static", "none"):
-                yield points[0], run.paired_medians(points)
-
-
-def steps(run: Run, name: str) -> Iterator[tuple[Point, iotlb.Series, iotlb.Step | None]]:
-    for point, medians in _probes(run, name):
-        aliased = run.manifest.experiments[name].sweep == "translations"
-        translations = jobfile.pages_per_io(point.options) if aliased else 1
-        yield point, medians, iotlb.estimate(medians, translations)
-
-
-def _step_phrase(point: Point, medians: iotlb.Series, step: iotlb.Step | None, unit: str) -> str:
-    if not iotlb.can_decide(medians):
-        return "has too few points to tell"
-    if not step:
-        return f"shows no step from {min(medians)} to {max(medians)} {unit}"
-    low, high = step.miss_ns_interval
-    cost = f"{step.miss_ns:.0f} ns ({low:.0f} to {high:.0f})"
-    if point.options.get("iommu_mode") == "none":
-        return f"steps up by {cost} after {step.last_fit_pages}, which is not the IOMMU's doing"
-    return (
-        f"fits {step.last_fit_pages} {unit} in the IOTLB and misses from "
-        f"{step.first_miss_pages}, at {cost} for each miss"
+def _sizes(reading: Reading, alike: _Judged, metric: Metric) -> str:
+    """The least and the most that a series differs by, and where."""
+    if len(alike) == 1:
+        return _difference(reading, alike[0][0], metric, alike[0][1])
+    sweep = reading.experiments[alike[0][0].experiment].sweep
+    by_size = sorted(alike, key=lambda pair: abs(pair[1].ratio.value - 1))
+    least, most = (
+        f"{phrases.size(verdict.ratio.value)} {words.at(sweep, [point.x])}"
+        for point, verdict in (by_size[0], by_size[-1])
     )
+    way = phrases.direction(alike[0][1].ratio.value)
+    return f"its {metric.name} is {way}, by between {least} and {most}"
 
 
-def _step_sentences(run: Run, name: str) -> Iterator[str]:
-    experiment = run.manifest.experiments[name]
-    phrases: dict[str, list[str]] = {}
-    for point, medians, step in steps(run, name):
-        phrase = _step_phrase(point, medians, step, sweep_name(experiment.sweep))
-        phrases.setdefault(point.panel, []).append(f"{point.series} {phrase}")
-    for panel, found in phrases.items():
-        yield f"IOTLB size, from {experiment.panels[panel].title}: {'; '.join(found)}."
+def _over_a_sweep(reading: Reading, judged: _Judged, metric: Metric, name: str, base: str) -> str:
+    first = judged[0][0]
+    sweep = reading.experiments[first.experiment].sweep
+    swept = [point.x for point in reading.run.points(first.experiment, first.panel, first.series)]
+    groups: dict[tuple[str, str], list[tuple[Point, Verdict]]] = {}
+    for point, verdict in sorted(judged, key=lambda pair: _ORDER.index(pair[1].kind)):
+        key = verdict.kind, phrases.leaning(verdict, metric)
+        groups.setdefault(key, []).append((point, verdict))
+    sentences: list[str] = []
+    for (kind, lean), alike in groups.items():
+        subject = "It" if sentences else name
+        where = words.at(sweep, [point.x for point, _ in alike], swept)
+        if kind == SAME:
+            text = f"is the same as {base} to within {alike[0][1].margin_percent:g}% {where}."
+        elif kind == INCONCLUSIVE and not lean:
+            point, verdict = max(alike, key=lambda pair: abs(pair[1].ratio.value - 1))
+            most = f"the difference is {verdict.ratio.change()}"
+            if len(alike) > 1:
+                most = f"it differs most {words.at(sweep, [point.x])}, by {verdict.ratio.change()}"
+            text = f"is inconclusive against {base} {where}: {most}."
+        else:
+            word = f"probably {lean}" if lean else kind
+            text = f"is {word} than {base} {where}: {_sizes(reading, alike, metric)}."
+            text += f" {_UNSURE}" * bool(lean)
+        sentences.append(f"{subject} {text}")
+    if open_ones := [verdict for _, verdict in judged if verdict.kind == INCONCLUSIVE]:
+        sentences.append(phrases.to_settle(reading, open_ones))
+    return " ".join(sentences)
 
 
-def _cost_sentence(run: Run, name: str, panel: str) -> str | None:
-    experiment = run.manifest.experiments[name]
-    metric = METRICS[experiment.panels[panel].metric]
-    measured = [
-        point
-        for series in experiment.series
-        for point in run.points(name, panel, series)
-        if run.ratios(point, metric)
+def _flags(reading: Reading, points: Sequence[Point]) -> str:
+    found: dict[str, list[words.Value]] = {}
+    for point in points:
+        for kind in shortfalls(reading.run, point):
+            found.setdefault(kind, []).append(point.x)
+    sweep, swept = reading.experiments[points[0].experiment].sweep, [point.x for point in points]
+    flags = [
+        f"{kind} {words.at(sweep, xs, swept)}" if sweep else kind
+        for kind, xs in found.items()
+        if kind != "uncounted"
     ]
-    x = max((point.x for point in measured), key=lambda x: x or 0, default=None)
-    changes: dict[str, list[str]] = {}
-    for point in (point for point in measured if point.x == x):
-        baseline, change = run.baseline_of(point), intervals.overhead(run, point, metric)
-        base = baseline and intervals.level(run, baseline, metric)
-        if not (baseline and change and base):
+    return f" [{'; '.join(flags)}]" if flags else ""
+
+
+def _comparisons(
+    reading: Reading, points: Sequence[Point], metric: Metric, names: Names
+) -> Iterator[str]:
+    describe = _over_a_sweep if reading.experiments[points[0].experiment].sweep else _at_one_point
+    for partner in (reading.run.baseline_of, reading.rival):
+        base = partner(points[0])
+        # A kernel series that is itself a baseline has a level, and no cost against the engine.
+        if not base or (reading.crosses_drivers(points[0]) and reading.is_baseline(points[0])):
             continue
-        against = f"{baseline.series} at {intervals.figure(base.value)} {metric.unit}"
-        flags = "".join(f" [{kind}]" for kind in shortfalls(run, point))
-        changes.setdefault(against, []).append(f"{point.series} {change.change()}{flags}")
-    if not changes:
-        return None
-    where = experiment.panels[panel].title + (f", {sweep_name(experiment.sweep)} {x}" if x else "")
-    clauses = [f"{metric.name} against {base}: {', '.join(c)}" for base, c in changes.items()]
-    return f"{where}, {'; '.join(clauses)}."
+        judged = [(p, v) for p in points if (v := reading.judgement.of(p, metric, partner(p)))]
+        if judged:
+            both = names.of(reading, points[0]), names.of(reading, base)
+            text = describe(reading, judged, metric, *both)
+            if reading.uses_kernel(base) != reading.uses_kernel(points[0]):
+                text += " That compares two drivers, and is not the IOMMU's cost."
+            yield text + _flags(reading, points)
 
 
-def _tolerance_sentences(run: Run, name: str, panel: str, tolerance: int) -> Iterator[str]:
-    experiment = run.manifest.experiments[name]
-    metric = METRICS[experiment.panels[panel].metric]
-    for series, described in experiment.series.items():
-        ratios = [
-            (point.x, ratio)
-            for point in run.points(name, panel, series)
-            if (ratio := intervals.overhead(run, point, metric))
-        ]
-        sign = 1 if metric.higher_is_better else -1
-        held = list(takewhile(lambda each: sign * (each[1].value - 1) >= -tolerance / 100, ratios))  # noqa: B023
-        goal = f"within {tolerance}% of {described.baseline}"
-        bound = 1 - sign * tolerance / 100
-        sure = all(
-            ratio.low is not None and ratio.high is not None and not ratio.low < bound < ratio.high
-            for _, ratio in ratios[: len(held) + 1]
-        )
-        doubt = "" if sure else " The intervals are too wide to be sure of that."
-        if held:
-            x, ratio = held[-1]
-            extent = ", the most that was measured" if len(held) == len(ratios) else ""
-            yield (
-                f"{series} stays {goal} up to {x} {sweep_name(experiment.sweep)}{extent}, "
-                f"where its {metric.name} is {ratio.change()}.{doubt}"
+def _level(reading: Reading, points: Sequence[Point], metric: Metric, names: Names) -> str:
+    """Where a series stands, from one end of a sweep to the other."""
+    levels = [(p.x, level.value) for p in points if (level := reading.level(p, metric))]
+    sweep = reading.experiments[points[0].experiment].sweep
+    alone = reading.foreign and len(reading.experiments[points[0].experiment].series) == 1
+    lead = f"The {metric.name}" + ("" if alone else f" of {names.of(reading, points[0])}")
+    if not sweep:
+        return f"{lead} is {words.amount(levels[0][1], metric)}."
+    shown = [f"{words.amount(value, metric)} {words.at(sweep, [x])}" for x, value in levels]
+    if len(levels) == 1 or isinstance(levels[0][0], str):
+        return f"{lead} is {words.listed(shown)}."
+    values = [value for _, value in levels]
+    peak = values.index(max(values))
+    between = f", with a peak of {shown[peak]}" * (0 < peak < len(values) - 1)
+    return f"{lead} goes from {shown[0]} to {shown[-1]}{between}."
+
+
+def _tolerance(reading: Reading, points: Sequence[Point], metric: Metric) -> Iterator[str]:
+    experiment, baseline = (
+        reading.experiments[points[0].experiment],
+        reading.run.baseline_of(points[0]),
+    )
+    ratios = [(p.x, v.ratio) for p in points if (v := reading.judgement.of(p, metric))]
+    if not (experiment.tolerance and experiment.sweep and baseline and ratios):
+        return
+    sign = 1 if metric.higher_is_better else -1
+    bound = 1 - sign * experiment.tolerance / 100
+    held = list(takewhile(lambda each: sign * (each[1].value - bound) >= 0, ratios))
+    sure = all(
+        ratio.low is not None and ratio.high is not None and not ratio.low < bound < ratio.high
+        for _, ratio in ratios[: len(held) + 1]
+    )
+    x, ratio = held[-1] if held else ratios[0]
+    goal = f"within {experiment.tolerance}% of {reading.label(baseline)}"
+    where = words.at(experiment.sweep, [x]).removeprefix("at ")
+    claim = f"stays {goal} up to {where}" if held else f"is not {goal} even at {where}"
+    claim += ", the most that was measured" * (len(held) == len(ratios))
+    doubt = "" if sure else " The intervals are too wide to be sure of that."
+    yield f"{reading.label(points[0])} {claim}, where the difference is {ratio.change()}.{doubt}"
+
+
+def _panel(
+    reading: Reading, series: Sequence[list[Point]], metric: Metric, names: Names
+) -> Iterator[Finding]:
+    measured = [
+        points
+        for points in series
+        if not reading.is_control(points[0]) and any(reading.level(p, metric) for p in points)
+    ]
+    if not measured:
+        return
+    first = measured[0][0]
+    lead, details = _level(reading, measured[0], metric, names), []
+    for points in measured:
+        compared = list(_comparisons(reading, points, metric, names))
+        if not compared and points is not measured[0]:
+            compared = [_level(reading, points, metric, names)]
+        details += [*compared, *_tolerance(reading, points, metric)]
+    title = reading.experiments[first.experiment].panels[first.panel].title
+    yield Finding(f"{title}. {lead}", details)
+
+
+def _iommufd(reading: Reading, name: str) -> Iterator[Finding]:
+    """One answer from every series that differs from its baseline in the back end alone."""
+    experiment = reading.experiments[name]
+    kinds: dict[str, dict[str, list[str]]] = {}
+    for point in (point for point in reading.run.manifest.points if point.experiment == name):
+        base, metric = reading.run.baseline_of(point), reading.measures(name, point.panel)[0]
+        own = experiment.series[point.series].options
+        if not base or own.get("iommu_backend") != "iommufd":
+            continue
+        other = experiment.series[base.series].options
+        alone = other != own and other | {"iommu_backend": "iommufd"} == own
+        if alone and (verdict := reading.judgement.of(point, metric)):
+            where = [point.panel] * (len(experiment.panels) > 1)
+            where += [words.at(experiment.sweep, [point.x])] * bool(experiment.sweep)
+            change = (
+                f"within {verdict.margin_percent:g}%"
+                if verdict.kind == SAME
+                else percent(verdict.ratio.value)
             )
-        elif ratios:
-            yield f"{series} is not {goal} even at {ratios[0][0]}: {ratios[0][1].change()}.{doubt}"
+            text = f"{change} in {' '.join(where)}" if where else change
+            kinds.setdefault(verdict.kind, {}).setdefault(reading.label(base), []).append(text)
+    details = [
+        f"iommufd {claim} "
+        + words.listed(f"{mode} ({', '.join(each)})" for mode, each in kinds[kind].items())
+        + "."
+        for kind, claim in _IOMMUFD_COSTS.items()
+        if kind in kinds
+    ]
+    if details:
+        measures = dict.fromkeys(reading.measures(name, panel)[0] for panel in experiment.panels)
+        measure = words.listed(f"{each.name} in {each.unit}" for each in measures)
+        lead = "What iommufd, VFIO's newer back end, costs against the older type1"
+        yield Finding(f"{lead}, by {measure}:", details)
 
 
-def sentences(run: Run, name: str) -> list[str]:
-    experiment = run.manifest.experiments[name]
+def of_experiment(reading: Reading, name: str, names: Names) -> list[Finding]:
+    experiment = reading.experiments[name]
     if experiment.paired:
-        return list(_step_sentences(run, name))
-    found: list[str] = []
-    for panel in experiment.panels:
-        if experiment.tolerance:
-            found += _tolerance_sentences(run, name, panel, experiment.tolerance)
-        found += filter(None, [_cost_sentence(run, name, panel)])
-    return found
+        return list(step_findings.findings(reading, name, names))
+    found = [
+        finding
+        for panel in experiment.panels
+        for metric in reading.measures(name, panel)
+        for finding in _panel(reading, reading.points(name, panel), metric, names)
+    ]
+    return [*found, *_iommufd(reading, name)]
+
+
+def answers(reading: Reading, names: Names) -> list[Finding]:
+    """What a report opens with: the cost of each mode, the IOTLB's size, and iommufd's cost."""
+    experiments = reading.experiments
+    sizes = [name for name, each in experiments.items() if each.paired]
+    costs = [name for name in experiments if name not in sizes]
+    # Its table says it all, unless there is nothing else to say.
+    worded = [n for n in costs if (n, experiments[n].clock) != (EXACT, INSTRUCTIONS)] or costs
+    leading = [name for name in worded if experiments[name].headline] or worded
+    found = [each for name in leading for each in of_experiment(reading, name, names)]
+    for name in (name for name in costs if name not in leading):
+        found += _kernel_costs(reading, name, names) if name in worded else ()
+        found += _iommufd(reading, name)
+    return found + [each for name in sizes for each in of_experiment(reading, name, names)]
+
+
+def _kernel_costs(reading: Reading, name: str, names: Names) -> Iterator[Finding]:
+    """The comparisons of the kernel's settings, which no headline about the engine replaces."""
+    for panel in reading.experiments[name].panels:
+        kernel = [
+            points for points in reading.points(name, panel) if reading.uses_kernel(points[0])
+        ]
+        if any(reading.rival(points[0]) for points in kernel):
+            for metric in reading.measures(name, panel):
+                yield from _panel(reading, kernel, metric, names)
 
 
 def headlines(run: Run) -> list[str]:
-    """What each mode costs, and the IOTLB's size."""
-    experiments = run.manifest.experiments
-    costs = [name for name, each in experiments.items() if each.headline]
-    costs = costs or [name for name, each in experiments.items() if not each.paired]
-    sizes = [name for name, each in experiments.items() if each.paired]
-    return [sentence for name in costs + sizes for sentence in sentences(run, name)]
-
-
-def _cell(run: Run, point: Point, metric: Metric) -> str:
-    estimate, flags = intervals.level(run, point, metric), shortfalls(run, point)
-    return estimate.text() + "*" * bool(flags) if estimate else next(iter(flags), "-")
-
-
-def table(run: Run, name: str) -> Table:
-    """An experiment's numbers. A star marks a point with a shortfall."""
-    experiment = run.manifest.experiments[name]
-    points = [point for point in run.manifest.points if point.experiment == name]
-    metrics = {panel: METRICS[each.metric] for panel, each in experiment.panels.items()}
-    rows: list[list[object]] = []
-    if experiment.sweep:
-        cells = {(p.panel, p.x, p.series): _cell(run, p, metrics[p.panel]) for p in points}
-        for panel, metric in metrics.items():
-            for x in sorted({point.x or 0 for point in points if point.panel == panel}):
-                row = [cells.get((panel, x, series), "") for series in experiment.series]
-                rows.append([panel, x, *row, metric.unit])
-        return Table(
-            ("Job", sweep_name(experiment.sweep).capitalize(), *experiment.series, "Unit"), rows
-        )
-    shown = list(dict.fromkeys([*metrics.values(), METRICS["kiops"], METRICS["median"]]))
-    for point in points:
-        change = intervals.overhead(run, point, metrics[point.panel])
-        baseline = experiment.series[point.series].baseline
-        against = f"{metrics[point.panel].name} {change.change()} on {baseline}" if change else ""
-        rows.append([point.panel, point.series, *(_cell(run, point, m) for m in shown), against])
-    return Table(("Job", "Series", *(metric.label for metric in shown), "Change"), rows)
-
-
-def shortfall_table(run: Run, name: str | None = None) -> Table:
-    grouped: dict[tuple[str, str, str], dict[str, list[int | str]]] = {}
-    for point in run.manifest.points:
-        for kind, reason in (
-            shortfalls(run, point).items() if name in (None, point.experiment) else ()
-        ):
-            series = grouped.setdefault((point.experiment, kind, reason), {})
-            series.setdefault(f"{point.panel}/{point.series}", []).extend(filter(None, [point.x]))
-    rows = []
-    for (experiment, kind, reason), series in grouped.items():
-        names = [
-            each + (f" at {', '.join(map(str, xs))}" if xs else "") for each, xs in series.items()
-        ]
-        rows.append((experiment, kind, reason, "; ".join(names)))
-    return Table(("Experiment", "Status", "Reason", "Points"), rows)
-
-
-def as_json(run: Run) -> dict[str, Any]:
-    points: list[dict[str, Any]] = []
-    for point in run.manifest.points:
-        metric = METRICS[run.manifest.experiments[point.experiment].panels[point.panel].metric]
-        level, change = intervals.level(run, point, metric), intervals.overhead(run, point, metric)
-        points.append(
-            {
-                **{key: getattr(point, key) for key in ("experiment", "panel", "series", "x")},
-                "metric": metric.name,
-                "unit": metric.unit,
-                "estimate": level and asdict(level),
-                "over_baseline": change and asdict(change),
-                "shortfalls": shortfalls(run, point),
-            }
-        )
-    sizes = [
-        dict(iotlb.as_json(step), experiment=name, panel=point.panel, series=point.series)
-        for name in run.manifest.experiments
-        for point, medians, step in steps(run, name)
-        if iotlb.can_decide(medians)
-    ]
-    return {
-        "run": run.name,
-        "emulated": run.manifest.emulated,
-        "findings": headlines(run),
-        "iotlb": sizes,
-        "points": points,
-    }
+    return [str(finding) for finding in answers(Reading(run), Names())]

@@ -1,31 +1,108 @@
-"""A JSON file that fio wrote by itself, alone or as the client of several servers, as a run."""
+"""JSON files that fio wrote by itself, alone or as the client of several servers, as runs."""
 
+import re
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ..run import fio_output
+from ..run.fio_output import Row
 from ..run.manifest import Experiment, Manifest, Panel, Point, Series
+from ..run.metrics import DIRECTIONS
 from ..run.results import TIMED, Run, Sample
 
-_NAME = "fio"
-_HOST_COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#444444")
+_NAME, _LOCAL = "fio", "local"
+_COLOURS = ("#0060C0", "#F0A800", "#009E73", "#D7301F", "#9B59D0", "#5BC0EB", "#222222")
+_MARKERS = "os^Dv<>"
+_WORKLOAD = ("rw", "bs", "iodepth", "numjobs")
+
+
+def _empty(name: str, title: str) -> Run:
+    experiments = {_NAME: Experiment(title, "bars", {}, {})}
+    return Run(name, Manifest("", None, "as given", 0, None, experiments, []))
+
+
+def _add(run: Run, point: Point, baseline: str | None = None) -> Point:
+    experiment = run.manifest.experiments[_NAME]
+    index = len(experiment.series) % len(_COLOURS)
+    series = Series(point.series, _COLOURS[index], baseline=baseline, marker=_MARKERS[index])
+    experiment.series.setdefault(point.series, series)
+    experiment.panels.setdefault(point.panel, Panel(point.panel, "kiops"))
+    run.manifest.points.append(point)
+    return point
+
+
+def _failure(row: Row) -> str | None:
+    if row["error"]:
+        return f"fio reported error {row['error']}"
+    if not row["ios"]:
+        return "the job did no reads, writes or trims"
+    return None if row["iops"] else "the job was too short for fio to time"
+
+
+def _gap(row: Row) -> str | None:
+    """Why a figure that the report shows is missing."""
+    ran = [f"{direction}_" for direction in DIRECTIONS if f"{direction}_iops" in row] or [""]
+    if not row["percentiles_of"]:
+        return "fio kept no latency percentiles, as with gtod_reduce or clat_percentiles=0"
+    if any(row[f"{prefix}{name}_ns"] is None for prefix in ran for name in ("median", "p99")):
+        return (
+            "fio gave no median or p99 for the whole job: several threads need group_reporting, "
+            "and a percentile_list needs 50 and 99"
+        )
+    return None if row["mean_ns"] else "fio kept no mean latency, as with disable_lat"
 
 
 def load(path: Path) -> Run:
     (rows,) = fio_output.rows([(path, {"fio": fio_output.read_fio(path), "stats": []})])
-    experiment = Experiment("Throughput, host by host", "bars", {}, {})
-    manifest = Manifest("", None, "as given", 0, None, {_NAME: experiment}, [])
-    run = Run(path.name, manifest)
+    run = _empty(path.name, "Throughput and latency of each job")
     for row in sorted(rows, key=lambda row: row["group"] or 0):
-        host, job = row["host"] or "local", str(row["job"])
-        if run.points(_NAME, job, host):
-            job += f" (group {row['group']})"
-        colour = _HOST_COLOURS[len(experiment.series) % len(_HOST_COLOURS)]
-        experiment.series.setdefault(host, Series(host, colour))
-        experiment.panels.setdefault(job, Panel(job, "kiops"))
-        point = Point(_NAME, job, host, None, {}, rounds=1)
-        manifest.points.append(point)
-        if row["error"]:
-            run.failures[point.key, TIMED] = f"fio reported error {row['error']}"
-        else:
-            run.samples.append(Sample(point.key, 0, TIMED, row))
+        figures = [value for key, value in row.items() if key.endswith(("iops", "_ns", "ios"))]
+        if not all(
+            isinstance(value, int | float | None) and (value or 0) >= 0 for value in figures
+        ):
+            raise fio_output.damaged(path, "fio's JSON output: a figure is not a number")
+        host, job = row["host"] or _LOCAL, str(row["job"])
+        for suffix in (f" (group {row['group']})", f" ({len(run.manifest.points) + 1})"):
+            job += suffix * bool(run.points(_NAME, job, host))
+        options = {key: str(row[key]) for key in _WORKLOAD if key in row}
+        point = _add(run, Point(_NAME, job, host, None, options, rounds=1))
+        if failure := _failure(row):
+            run.failures[point.key, TIMED] = failure
+            continue
+        if gap := _gap(row):
+            point.limit("partial", gap)
+        run.samples.append(Sample(point.key, 0, TIMED, row))
     return run
+
+
+def _comparable(row: Row, baseline: Row | None) -> tuple[Row, str | None]:
+    kinds = row["percentiles_of"], baseline and baseline["percentiles_of"]
+    if not all(kinds) or kinds[0] == kinds[1]:
+        return row, None
+    percentiles = [key for key in row if re.fullmatch(r"(\w+_)?(median|p[\d.]+)_ns", key)]
+    reason = "its percentiles are of {}, and the baseline's of {}, so they are left out"
+    return row | dict.fromkeys([*percentiles, "percentiles_of"]), reason.format(*kinds)
+
+
+def compared(runs: Sequence[Run]) -> Run:
+    """Several files as one run, in which each is a series and the first is the baseline."""
+    whole = _empty(", ".join(run.name for run in runs), f"Each job against {runs[0].name}")
+    # Files of one job each are compared whatever the jobs are called.
+    single = all(len(run.manifest.points) == 1 for run in runs)
+    names = " / ".join(dict.fromkeys(run.manifest.points[0].panel for run in runs))
+    first_rows: dict[str, Row] = {}
+    for run in runs:
+        for own in run.manifest.points:
+            job = names if single else own.panel + f" on {own.series}" * (own.series != _LOCAL)
+            point = replace(own, panel=job, series=run.name, limits=dict(own.limits))
+            _add(whole, point, None if run is runs[0] else runs[0].name)
+            if failure := run.failures.get((own.key, TIMED)):
+                whole.failures[point.key, TIMED] = failure
+            for sample in run.rounds(own).values():
+                row, reason = _comparable(sample.row, first_rows.get(job))
+                first_rows.setdefault(job, row)
+                if reason:
+                    point.limit("partial", reason)
+                whole.samples.append(replace(sample, point=point.key, row=row))
+    return whole

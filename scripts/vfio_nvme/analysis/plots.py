@@ -1,27 +1,26 @@
-"""One function for each kind of plot. Each draws one panel of an experiment."""
+"""One function for each kind of plot. Each draws one chart."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import textwrap
+from collections.abc import Callable, Iterator
 from statistics import fmean
 from typing import Any
 
 import numpy as np
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.transforms import offset_copy
 
 from ..machine.pci import Link
 from ..run import jobfile
 from ..run.fio_output import Row
-from ..run.manifest import Experiment, Point, Series
-from ..run.metrics import METRICS, Metric
-from ..run.results import Run
-from ..tables import printable
-from . import findings, intervals
-from .intervals import Estimate
+from ..run.manifest import Point
+from ..run.metrics import METRICS
+from . import published, scales, words
+from .charts import Chart, Curve
+from .intervals import Estimate, percent
+from .scales import Axes, Scale, plain
+from .shortfalls import shortfalls
 
-# Matplotlib has no type information in the versions that distributions ship.
-Axes = Any
-
-_MARKERS = "osD^vP*Xph"
 _RUN_LINES = ("-", "--", ":", "-.")
 _RUN_HATCHES = ("", "///", "...", "xx")
 _STAGE_COLOURS = {
@@ -31,184 +30,112 @@ _STAGE_COLOURS = {
     "device": "#DDDDDD",
     "unmap": "#332288",
 }
-_X_UNITS = {"iodepth": "commands", "numjobs": "count", "pages": "count", "translations": "count"}
+_MACHINE_MARKERS = {"Intel": "x", "AMD": "+"}
 _CURVE_POINTS = 300
 
 
-def plain(text: str) -> str:
-    """Matplotlib reads $...$ as mathematics."""
-    return printable(text).replace("$", r"\$")
+def wrapped(text: str, width: int) -> str:
+    lines = textwrap.wrap(plain(text), width, max_lines=3, placeholder="…", break_on_hyphens=False)
+    return "\n".join(lines)
 
 
-@dataclass(frozen=True)
-class Trace:
-    """One series of one run, in one panel."""
-
-    run: Run
-    experiment: Experiment
-    series: Series
-    points: list[Point]
-    label: str
-    series_index: int
-    run_index: int
-
-    @property
-    def style(self) -> dict[str, Any]:
-        line = _RUN_LINES[self.run_index % len(_RUN_LINES)]
-        return {"color": self.series.colour, "linestyle": line, "label": self.label}
-
-    @property
-    def marker(self) -> str:
-        return _MARKERS[self.series_index % len(_MARKERS)]
-
-    def absence(self) -> str:
-        kinds = [kind for point in self.points for kind in findings.shortfalls(self.run, point)]
-        return next((kind for kind in ("failed", "skipped") if kind in kinds), "not measured")
+def _axis_label(chart: Chart) -> str:
+    """The baseline's line is cut short, since two lines are all that fit beside a plot."""
+    measure, _, against = chart.axis.partition("\n")
+    if not against:
+        return wrapped(measure, 34)
+    return f"{plain(measure)}\n{plain(against if len(against) <= 36 else against[:35] + '…')}"
 
 
-def _errors(estimates: Sequence[Estimate]) -> list[list[float]]:
-    return [
-        [each.value - (each.low or each.value) for each in estimates],
-        [(each.high or each.value) - each.value for each in estimates],
-    ]
+def row_label(curve: Curve) -> str:
+    return wrapped(curve.label, 24)
 
 
-def _limit_from_zero(
-    estimates: Sequence[Estimate], metric: Metric, room: float
-) -> tuple[float, float]:
-    """An interval from two rounds can be huge, and must not flatten the data."""
-    most = max((each.value for each in estimates), default=0)
-    # The few events of a job's start must not fill an axis of counts.
-    most = max(most, 1) if metric.unit == "per I/O" or not most else most
-    highest = max((each.high or each.value for each in estimates), default=0)
-    return 0, room * min(max(highest, most), 1.6 * most)
+def _style(curve: Curve) -> dict[str, Any]:
+    series = curve.series
+    return {
+        "color": series.colour,
+        "marker": series.marker if series.marker in Line2D.filled_markers else "o",
+        "markersize": 3 if series.control else 5,
+        "linewidth": 0.7 if series.control else 1.4,
+        "linestyle": _RUN_LINES[curve.run_index % len(_RUN_LINES)],
+        "zorder": 2 if series.control else 3,
+    }
 
 
-def _rows(axes: Axes, traces: Sequence[Trace]) -> None:
-    axes.set_yticks(range(len(traces)), [trace.label for trace in traces])
-    axes.set_ylim(len(traces) - 0.4, -0.6)
+def _in_legend(axes: Axes, label: str, **style: Any) -> None:
+    # Matplotlib leaves a label that starts with an underscore out of the legend.
+    axes.plot([], [], label=wrapped(label, 56).lstrip("_"), **style)
+
+
+def _whisker(
+    axes: Axes, position: float, estimate: Estimate, scale: Scale, *, upright: bool, **style: Any
+) -> None:
+    if estimate.low is None or estimate.high is None:
+        return
+
+    def draw(values: list[float], marker: str, size: float) -> None:
+        across = [position] * len(values)
+        xy = (across, values) if upright else (values, across)
+        axes.plot(*xy, marker=marker, markersize=size, linewidth=0.9, **style)
+
+    draw([estimate.low, min(estimate.high, scale.reach[1])], "_" if upright else "|", 4)
+    if estimate.high > scale.reach[1]:
+        draw([scale.reach[1]], "^" if upright else ">", 4)
+
+
+def _mark(axes: Axes, x: float, y: float, value: published.Value, colour: str) -> None:
+    style = {"marker": _MACHINE_MARKERS.get(value.machine, "1"), "linestyle": "", "mew": 1.3}
+    axes.plot(x, y, color=colour, markersize=7, zorder=4, **style)
+    _in_legend(axes, f"published, {value.machine}", color="black", **style)
+
+
+def _short(curve: Curve, point: Point) -> bool:
+    return bool(shortfalls(curve.reading.run, point))
+
+
+def _rows(axes: Axes, chart: Chart, scale: Scale) -> Iterator[tuple[int, Curve, Point, Estimate]]:
+    """Lay out a row for each series, with its value in the margin, and yield the measured ones."""
+    axes.set_yticks(range(len(chart.curves)), [row_label(curve) for curve in chart.curves])
     axes.grid(False, axis="y")
-
-
-def _note(axes: Axes, position: int, text: str) -> None:
-    where = axes.get_yaxis_transform()
-    style = {"ha": "right", "va": "center", "fontsize": 8}
-    # A long whisker passes behind it.
-    axes.text(0.99, position, text, transform=where, bbox={"color": "white", "pad": 1}, **style)
-
-
-def bars(axes: Axes, traces: Sequence[Trace], metric: Metric) -> None:
-    drawn = []
-    for position, trace in enumerate(traces):
-        point = trace.points[0]
-        if not (estimate := intervals.level(trace.run, point, metric)):
-            _note(axes, position, trace.absence())
+    axes.tick_params(axis="y", length=0)
+    scale.apply(axes, "x")
+    axes.set_xlabel(_axis_label(chart))
+    for row, curve in enumerate(chart.curves):
+        style = {"transform": axes.get_yaxis_transform(), "va": "center", "fontsize": "small"}
+        if not curve.values:
+            axes.text(1, row, curve.absence, ha="right", color="#666666", style="italic", **style)
             continue
-        hatch = _RUN_HATCHES[trace.run_index % len(_RUN_HATCHES)]
-        style = {"color": trace.series.colour, "hatch": hatch, "edgecolor": "white", "capsize": 3}
-        errors = _errors([estimate]) if estimate.low else None
-        axes.barh(position, estimate.value, 0.7, xerr=errors, **style)
-        star = "*" * bool(findings.shortfalls(trace.run, point))
-        _note(axes, position, intervals.figure(estimate.value) + star)
-        drawn.append(estimate)
-    _rows(axes, traces)
-    axes.set_xlim(_limit_from_zero(drawn, metric, 1.2))
-    axes.set_xlabel(metric.label)
-
-
-def _curves(axes: Axes, traces: Sequence[Trace], metric: Metric) -> list[Estimate]:
-    drawn = []
-    for trace in traces:
-        found = [
-            (p, level) for p in trace.points if (level := intervals.level(trace.run, p, metric))
-        ]
-        if not found:
-            axes.plot([], [], **trace.style | {"label": f"{trace.label} ({trace.absence()})"})
-            continue
-        xs, levels = [point.x for point, _ in found], [level for _, level in found]
-        ys = [level.value for level in levels]
-        axes.plot(xs, ys, marker=trace.marker, markersize=5, **trace.style)
-        axes.errorbar(
-            xs, ys, _errors(levels), fmt="none", color=trace.series.colour, alpha=0.5, capsize=2
+        point, estimate = curve.values[0]
+        value = estimate.value
+        text = (
+            percent(1 + value / 100).replace("-", "−")
+            if chart.relative
+            else words.number(value, chart.metric)
         )
-        for point, level in found:
-            if findings.shortfalls(trace.run, point):
-                axes.plot(
-                    point.x, level.value, trace.marker, color=trace.series.colour, mfc="white", ms=5
-                )
-        drawn += levels
-    sweep = traces[0].experiment.sweep or ""
-    ticks = sorted({int(x) for trace in traces for x in trace.experiment.values})
-    axes.set_xscale("log", base=2)
-    axes.set_xticks(ticks, [f"{x // 1024}Ki" if x % 1024 == 0 else str(x) for x in ticks])
-    axes.set_xlim(ticks[0] / 1.2, ticks[-1] * 1.2)
-    axes.minorticks_off()
-    unit = _X_UNITS.get(sweep, "fio's unit")
-    axes.set_xlabel(f"{findings.sweep_name(sweep).capitalize()} ({unit})")
-    axes.set_ylabel(metric.label)
-    return drawn
+        axes.text(1.02, row, text + "*" * _short(curve, point), **style)
+        yield row, curve, point, estimate
+        for each in chart.published if not curve.run_index else ():
+            if each.series == point.series:
+                _mark(axes, each.value, row + 0.3 * chart.relative, each, "black")
 
 
-def _ceiling(trace: Trace) -> tuple[float, str] | None:
-    point = trace.points[0]
-    drives = trace.run.manifest.machines.get(point.platform, {}).get("drives")
-    if not drives or not drives[0]["link"]:
-        return None
-    link = Link(**drives[0]["link"])
-    label = f"PCIe ceiling: {link.gigatransfers:g} GT/s ×{link.lanes}, {link.payload_bytes} B"
-    return link.write_iops(jobfile.block_bytes(point.options)) / 1000, label
+def _hatch(curve: Curve) -> str:
+    return _RUN_HATCHES[curve.run_index % len(_RUN_HATCHES)]
 
 
-def lines(axes: Axes, traces: Sequence[Trace], metric: Metric) -> None:
-    drawn = _curves(axes, traces, metric)
-    if traces[0].experiment.pcie_ceiling and metric == METRICS["kiops"]:
-        for ceiling in dict.fromkeys(map(_ceiling, traces)):
-            if ceiling:
-                axes.axhline(ceiling[0], color="black", linestyle=(0, (6, 3)), label=ceiling[1])
-                drawn.append(Estimate(ceiling[0]))
-            else:
-                axes.plot([], [], " ", label="no PCIe ceiling: the drive reports no link")
-    axes.set_ylim(_limit_from_zero(drawn, metric, 1.05))
-
-
-def steps(axes: Axes, traces: Sequence[Trace], metric: Metric) -> None:
-    ys = [level.value for level in _curves(axes, traces, metric)]
-    if ys:
-        margin = max(0.35 * (max(ys) - min(ys)), 0.01 * max(ys))
-        axes.set_ylim(max(0, min(ys) - margin), max(ys) + margin)
-    for trace in traces:
-        for point, _, step in findings.steps(trace.run, trace.points[0].experiment):
-            if step and point in trace.points:
-                span = step.last_fit_pages, step.first_miss_pages
-                label = f"its step: {span[0]} to {span[1]}"
-                axes.axvspan(*span, color=trace.series.colour, alpha=0.25, label=label)
-
-
-def distribution(axes: Axes, traces: Sequence[Trace], _: Metric) -> None:
-    for trace in traces:
-        samples = trace.run.rounds(trace.points[0]).values()
-        histograms = [sample.histogram for sample in samples if sample.histogram]
-        if not histograms:
-            axes.plot([], [], **trace.style | {"label": f"{trace.label} ({trace.absence()})"})
-            continue
-        latencies = np.concatenate([each.ns for each in histograms]) / 1000
-        order = np.argsort(latencies)
-        counts = np.concatenate([each.counts for each in histograms])[order]
-        at_least = np.cumsum(counts[::-1])[::-1] / counts.sum()
-        # A vector figure cannot hold every latency, so thin the curve evenly on its log axis.
-        levels = np.geomspace(1, at_least[-1], _CURVE_POINTS)
-        kept = np.unique(np.searchsorted(-at_least, -levels).clip(max=len(counts) - 1))
-        marks = {"marker": trace.marker, "markevery": 0.15, "markersize": 4}
-        axes.plot(latencies[order][kept], at_least[kept], **marks, **trace.style)
-    if any(len(line.get_xdata()) for line in axes.lines):
-        axes.set_yscale("log")
-        low, high = axes.get_xlim()
-        if high > 10 * max(low, 0):
-            axes.set_xscale("log")
-            axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-            axes.xaxis.set_minor_formatter(NullFormatter())
-    axes.set_xlabel("Latency (µs)")
-    axes.set_ylabel("I/Os at least this slow (share of all)")
+def bars(axes: Axes, chart: Chart, scale: Scale) -> None:
+    if chart.relative:
+        axes.axvline(0, color="black", linewidth=0.8)
+    for row, curve, _, estimate in _rows(axes, chart, scale):
+        colour = curve.series.colour
+        if chart.relative:
+            axes.plot(estimate.value, row, **_style(curve))
+        else:
+            axes.barh(row, estimate.value, 0.66, color=colour, hatch=_hatch(curve), ec="white")
+        _whisker(
+            axes, row, estimate, scale, upright=False, color=colour if chart.relative else "black"
+        )
 
 
 def stage_times(row: Row, *, writes: bool) -> dict[str, float]:
@@ -218,31 +145,149 @@ def stage_times(row: Row, *, writes: bool) -> dict[str, float]:
     return own | {"submit": submit, "device": max(0, row["mean_ns"] - submit - sum(own.values()))}
 
 
-def stages(axes: Axes, traces: Sequence[Trace], metric: Metric) -> None:
-    drawn = []
-    for position, trace in enumerate(traces):
-        point = trace.points[0]
-        if not (total := intervals.level(trace.run, point, METRICS["mean"])):
-            _note(axes, position, trace.absence())
-            continue
-        writes = jobfile.writes(point.options)
-        times = [stage_times(s.row, writes=writes) for s in trace.run.rounds(point).values()]
+def stages(axes: Axes, chart: Chart, scale: Scale) -> None:
+    for row, curve, point, total in _rows(axes, chart, scale):
+        samples = curve.reading.run.rounds(point).values()
+        times = [stage_times(s.row, writes=jobfile.writes(point.options)) for s in samples]
         left = 0.0
         for stage, colour in _STAGE_COLOURS.items():
             width = total.value * fmean(each[stage] / sum(each.values()) for each in times)
-            axes.barh(position, width, 0.7, left, color=colour, edgecolor="white", label=stage)
+            # The device executes no instructions, so what remains is the completion's.
+            label = (
+                "complete" if (stage, chart.metric.unit) == ("device", "instructions") else stage
+            )
+            axes.barh(row, width, 0.66, left, color=colour, edgecolor="white", label=label)
             left += width
-        if total.low:
-            axes.errorbar(total.value, position, xerr=_errors([total]), color="black", capsize=3)
-        _note(axes, position, intervals.figure(total.value))
-        drawn.append(total)
-    _rows(axes, traces)
-    axes.set_xlim(_limit_from_zero(drawn, metric, 1.2))
-    axes.set_xlabel(METRICS["mean"].label)
+        _whisker(axes, row, total, scale, upright=False, color="black")
 
 
-Plot = Callable[[Axes, Sequence[Trace], Metric], None]
-PLOTS: dict[str, Plot] = {
+def ceilings(chart: Chart) -> dict[str, float | None]:
+    """What each run's PCIe link can carry, in KIOPS, by its line in the legend."""
+    found: dict[str, float | None] = {}
+    drawn = (
+        chart.experiment.pcie_ceiling and chart.metric == METRICS["kiops"] and not chart.relative
+    )
+    for curve in chart.curves if drawn else ():
+        point = curve.points[0]
+        drives = curve.reading.run.manifest.machines.get(point.platform, {}).get("drives")
+        if drives and drives[0]["link"]:
+            link = Link(**drives[0]["link"])
+            label = (
+                f"PCIe ceiling: {link.gigatransfers:g} GT/s ×{link.lanes}, {link.payload_bytes} B"
+            )
+            found[label] = link.write_iops(jobfile.block_bytes(point.options)) / 1000
+        else:
+            found["no PCIe ceiling: the drive reports no link"] = None
+    return found
+
+
+def _sweep(axes: Axes, chart: Chart, scale: Scale) -> dict[words.Value, float]:
+    curves = [
+        curve for curve in chart.curves if curve.absence not in ("baseline", "another driver")
+    ]
+    declared = [
+        x for c in chart.curves for x in c.reading.experiments[c.points[0].experiment].values
+    ]
+    measured = [point.x for curve in curves for point in curve.points]
+    positions = scales.place_sweep(axes, chart.experiment.sweep or "", declared, measured)
+    scale.apply(axes, "y")
+    axes.set_ylabel(_axis_label(chart))
+    if chart.relative:
+        axes.axhline(0, color="black", linewidth=0.8)
+    for index, curve in enumerate(curves):
+        style = _style(curve)
+        if any(isinstance(x, str) for x in positions):
+            style["linestyle"] = ""
+        _in_legend(axes, curve.label + f" ({curve.absence})" * bool(curve.absence), **style)
+        # A little apart, so that one series' intervals do not hide another's.
+        shift = (index - (len(curves) - 1) / 2) * min(2.5, 10 / len(curves))
+        moved = {"transform": offset_copy(axes.transData, axes.figure, shift, units="points")}
+        found = {point.key: estimate for point, estimate in curve.values}
+        # A point that failed or was skipped leaves a gap in the line.
+        shown = [p for p in curve.points if p.key in found or _short(curve, p)]
+        ys = [found[point.key].value if point.key in found else np.nan for point in shown]
+        axes.plot([positions[point.x] for point in shown], ys, **style, **moved)
+        for point, estimate in curve.values:
+            x = positions[point.x]
+            _whisker(
+                axes, x, estimate, scale, upright=True, color=style["color"], alpha=0.7, **moved
+            )
+            if _short(curve, point):
+                axes.plot(x, estimate.value, **style, mfc="white", **moved)
+    return positions
+
+
+def lines(axes: Axes, chart: Chart, scale: Scale) -> None:
+    positions = _sweep(axes, chart, scale)
+    for each in chart.published:
+        if each.x in positions and (series := chart.experiment.series.get(each.series)):
+            _mark(axes, positions[each.x], each.value, each, series.colour)
+    for label, kiops in ceilings(chart).items():
+        _in_legend(axes, label, color="black", linestyle=(0, (6, 3)) if kiops else "")
+        if kiops:
+            axes.axhline(kiops, color="black", linestyle=(0, (6, 3)))
+
+
+def steps(axes: Axes, chart: Chart, scale: Scale) -> None:
+    positions = _sweep(axes, chart, scale)
+    name = chart.curves[0].points[0].experiment
+    for curve in chart.curves:
+        for probe in (each for each in curve.reading.probes(name) if each.point in curve.points):
+            for step in probe.result.steps:
+                span = step.last_fit_pages, step.first_miss_pages
+                label = wrapped(f"step of {curve.label}: {span[0]} to {span[1]}", 56)
+                ends = positions[span[0]], positions[span[1]]
+                axes.axvspan(*ends, color=curve.series.colour, alpha=0.25, label=label)
+    if sizes := [size for size in published.capacities(name) if size in positions]:
+        style = {"color": "#666666", "linestyle": ":", "linewidth": 1}
+        _in_legend(axes, "published IOTLB sizes", **style)
+        for size in sizes:
+            axes.axvline(positions[size], **style)
+
+
+def distribution(axes: Axes, chart: Chart, _: Scale) -> None:
+    for curve in chart.curves:
+        samples = curve.reading.run.rounds(curve.points[0]).values() if curve.values else ()
+        histograms = [sample.histogram for sample in samples if sample.histogram]
+        absence = "" if histograms else f" ({curve.absence or 'not measured'})"
+        _in_legend(axes, curve.label + absence, **_style(curve))
+        if not histograms:
+            continue
+        latencies = np.concatenate([each.ns for each in histograms]) * chart.metric.factor
+        order = np.argsort(latencies)
+        counts = np.concatenate([each.counts for each in histograms])[order]
+        at_least = np.cumsum(counts[::-1])[::-1] / counts.sum()
+        # A vector figure cannot hold every latency, so thin the curve evenly on its log axis.
+        levels = np.geomspace(1, at_least[-1], _CURVE_POINTS)
+        kept = np.unique(np.searchsorted(-at_least, -levels).clip(max=len(counts) - 1))
+        style = _style(curve) | {"markevery": 0.2, "markersize": 4}
+        axes.plot(latencies[order][kept], at_least[kept], **style)
+    for each in chart.published:
+        if series := chart.experiment.series.get(each.series):
+            _mark(axes, each.value, 0.5, each, series.colour)
+    if any(len(line.get_xdata()) for line in axes.lines):
+        axes.set(xscale="log", yscale="log")
+        axes.yaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:g}"))
+        axes.yaxis.set_minor_locator(NullLocator())
+    axes.set_xlabel(f"Latency ({chart.metric.unit})")
+    axes.set_ylabel("I/Os at least this slow (%)")
+
+
+def share_distributions(every: list[Axes]) -> None:
+    """Give them one scale, which is known only once all are drawn."""
+    drawn = [axes for axes in every if axes.get_xscale() == "log"]
+    xs = [end for axes in drawn for end in axes.get_xlim()]
+    ys = [end for axes in drawn for end in axes.get_ylim()]
+    for axes in drawn:
+        axes.set(xlim=(min(xs), max(xs)), ylim=(min(ys), max(ys)))
+        span = max(xs) / min(xs)
+        marks = (1,) if span > 100 else (1, 2, 5)
+        axes.xaxis.set_major_locator(LogLocator(subs=marks) if span > 8 else MaxNLocator(4))
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
+        axes.xaxis.set_minor_locator(NullLocator())
+
+
+PLOTS: dict[str, Callable[[Axes, Chart, Scale], None]] = {
     "bars": bars,
     "lines": lines,
     "iotlb": steps,

@@ -1,178 +1,245 @@
 """Everything in a run directory that is made from its raw files."""
 
+import io
 import json
-from collections.abc import Iterator, Sequence
+import os
+import sys
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from .. import files, paths
+from .. import files
 from ..process import say
-from ..run.fio_output import Row
-from ..run.results import COUNTED, REFERENCE, TIMED, Run
+from ..run.metrics import INSTRUCTIONS, WALL
+from ..run.results import Run
 from ..tables import Table, printable
-from . import document, figures, findings
-from .document import Beside, Block, Bullets, Folded, Heading, Paragraph
+from . import caveats, document, export, figures, findings, foreign, listings, published
+from .document import Aside, Block, Findings, Folded, Heading, Paragraph
 from .figures import Picture
+from .phrases import Finding, Names
+from .reading import Reading
 
 _TITLE = "What the IOMMU costs NVMe I/O"
-_EMULATED = (
-    "Emulated: measured in a QEMU guest. Counts are exact, but times are an emulator's, "
-    "good for rough ratios only. They say nothing of a real drive or IOMMU."
+_FOREIGN_TITLE = "fio's results"
+_SHAPE_ONLY = (
+    "An emulated run can agree in shape only: in whether an effect exists, not in its size."
 )
-_METHOD = (
-    "Brackets hold 95% confidence intervals over the rounds. A change is a series over its "
-    "baseline within each round. The engine's strict and lazy modes measure protection for a "
-    "user-space driver, system calls included; only the kernel driver's rows measure iommu.strict."
-)
+_TERMINAL_WIDTH = 100
 
 
-def result_rows(run: Run) -> Iterator[Row]:
-    """A row for each sample, and one for each point that has none."""
-    for point in run.manifest.points:
-        shortfalls = findings.shortfalls(run, point)
-        shared = {"run": run.name, "emulated": run.manifest.emulated}
-        shared |= {key: getattr(point, key) for key in ("experiment", "panel", "series", "x")}
-        shared |= {"status": "+".join(shortfalls) or "ok", "reason": "; ".join(shortfalls.values())}
-        roles = (TIMED, REFERENCE, COUNTED)
-        samples = [sample for role in roles for sample in run.rounds(point, role).values()]
-        for sample in samples:
-            yield shared | {"round": sample.round, "role": sample.role} | sample.row
-        if not samples:
-            yield shared
+def _whose(reading: Reading, readings: Sequence[Reading]) -> str:
+    return f"{reading.run.name}: " * (len(readings) > 1)
 
 
-def _write_rows(runs: Sequence[Run], directory: Path) -> None:
-    found = [row for run in runs for row in result_rows(run)]
-    columns = list(
-        dict.fromkeys(key for row in sorted(found, key=len, reverse=True) for key in row)
+def _findings(reading: Reading, readings: Sequence[Reading], found: Iterable[Finding]) -> Findings:
+    return Findings([replace(each, text=_whose(reading, readings) + each.text) for each in found])
+
+
+def _counted(reading: Reading) -> list[str]:
+    """The experiments whose instructions make a table."""
+    experiments = reading.experiments.items()
+    return [name for name, each in experiments if each.clock == INSTRUCTIONS and not each.sweep]
+
+
+def _exact(reading: Reading) -> list[str]:
+    return [findings.EXACT] if findings.EXACT in _counted(reading) else _counted(reading)
+
+
+def _on_instructions(reading: Reading) -> bool:
+    return any(each.clock == INSTRUCTIONS for each in reading.experiments.values())
+
+
+def _checks(readings: Sequence[Reading], names: Iterable[str]) -> list[tuple[str, ...]]:
+    return [
+        (name, check.claim, _whose(reading, readings) + check.outcome, check.reason)
+        for name in names
+        for reading in readings
+        if name in reading.experiments
+        for check in published.checks(reading, name)
+    ]
+
+
+def _opening(readings: Sequence[Reading], names: Names) -> Iterator[Block]:
+    emulated = [each.run.name for each in readings if each.run.manifest.emulated]
+    if emulated and any(e.clock == WALL for each in readings for e in each.experiments.values()):
+        yield Paragraph(
+            caveats.EMULATED + f" ({', '.join(emulated)})" * (len(readings) > 1), "warning"
+        )
+    for reading in readings:
+        for text in caveats.warnings(reading):
+            yield Paragraph(_whose(reading, readings) + text, "warning")
+    yield Heading("Findings")
+    for reading in readings:
+        found = findings.answers(reading, names) or [
+            Finding("Nothing was measured that gives a finding.")
+        ]
+        yield _findings(reading, readings, found)
+    if any(map(caveats.has_engine_strict, readings)):
+        yield Paragraph(caveats.TWO_KINDS_OF_STRICT)
+    for reading in readings:
+        yield from (Paragraph(_whose(reading, readings) + text) for text in caveats.notes(reading))
+    if not all(reading.foreign for reading in readings):
+        yield Paragraph(caveats.METHOD, "small")
+    if (glossary := listings.glossary(readings)).rows:
+        yield Heading("The series")
+        yield glossary
+    if any(map(_on_instructions, readings)):
+        yield Heading("Instructions for each I/O")
+        yield Paragraph(
+            f"Emulated: counted in a QEMU guest. {caveats.INSTRUCTION_LIMITS}", "warning"
+        )
+        for reading, name in ((each, name) for each in readings for name in _exact(each)):
+            if len(readings) > 1 or len(_exact(reading)) > 1:
+                yield Heading(_whose(reading, readings) + name, 3)
+            yield listings.instructions(reading, name)
+    if rows := _checks(readings, dict.fromkeys(n for each in readings for n in each.experiments)):
+        yield Heading("Against the published results")
+        yield from [Paragraph(_SHAPE_ONLY)] * bool(emulated)
+        yield Table(("Experiment", "Published", "This run", "Why"), rows)
+
+
+def _published(name: str, readings: Sequence[Reading]) -> Iterator[Block]:
+    if text := published.text(name):
+        table = published.table(name, readings[0].experiments[name].sweep)
+        checks = [
+            Finding(f"{claim} This run: {outcome}. {reason}")
+            for _, claim, outcome, reason in _checks(readings, [name])
+        ]
+        yield Aside(
+            [
+                Heading("Published result (not this run)", 3),
+                Paragraph(text),
+                *([table] if table else []),
+                Findings(checks),
+                Paragraph(published.source(name), "small"),
+            ]
+        )
+
+
+def _section(
+    name: str,
+    readings: Sequence[Reading],
+    every: Sequence[Reading],
+    pictures: Sequence[Picture],
+    names: Names,
+) -> Iterator[Block]:
+    experiment = readings[0].experiments[name]
+    counted = experiment.clock == INSTRUCTIONS
+    yield Heading(
+        f"{name}: {experiment.title}" + " (in instructions)" * (counted and name != findings.EXACT)
     )
-    rows = [{column: row.get(column) for column in columns} for row in found]
-    files.write(directory / "results.json", "[\n" + ",\n".join(map(json.dumps, rows)) + "\n]\n")
-    files.write(directory / "results.csv", Table(columns, [list(r.values()) for r in rows]).csv())
-
-
-def _published(name: str) -> list[Block]:
-    reference = json.loads((paths.RESULTS / "published.json").read_text())
-    entry = reference["experiments"].get(name)
-    if not entry:
-        return [Heading("Published result", 3), Paragraph("There is none to compare with.")]
-    blocks: list[Block] = [Heading("Published result (not this run)", 3), Paragraph(entry["text"])]
-    if "table" in entry:
-        blocks.append(Table(entry["table"][0], entry["table"][1:]))
-    return [*blocks, Paragraph(reference["sources"][entry["source"]], "small")]
-
-
-def _named(run: Run, runs: Sequence[Run], sentences: Sequence[str]) -> list[str]:
-    return [f"{run.name}: {sentence}" if len(runs) > 1 else sentence for sentence in sentences]
-
-
-def _section(name: str, runs: Sequence[Run], pictures: Sequence[Picture]) -> Iterator[Block]:
-    experiment = runs[0].manifest.experiments[name]
-    yield Heading(f"{name}: {experiment.title}")
-    yield Beside(pictures[0], _published(name))
-    yield Bullets([s for run in runs for s in _named(run, runs, findings.sentences(run, name))])
-    yield from pictures[1:]
+    # fio's own JSON has one experiment, so the opening has said it all.
+    for reading in (each for each in readings if not each.foreign):
+        yield _findings(reading, every, findings.of_experiment(reading, name, names))
+    yield from pictures
+    if counted:
+        yield Paragraph(caveats.INSTRUCTION_LIMITS, "small")
     if experiment.note:
         yield Paragraph(experiment.note, "small")
-    for run in runs:
-        if differences := run.manifest.experiments[name].differences:
-            text = f"Unlike the full scale, {run.manifest.scale}: {'; '.join(differences)}."
-            yield Paragraph(_named(run, runs, [text])[0], "small")
-        yield Folded(_named(run, runs, ["Numbers"])[0], [findings.table(run, name)])
-        if (short := findings.shortfall_table(run, name)).rows:
+    yield from _published(name, readings)
+    for reading in readings:
+        whose, scale = _whose(reading, every), reading.run.manifest.scale
+        if differences := reading.experiments[name].differences:
+            yield Paragraph(
+                f"{whose}Unlike the full scale, {scale}: {'; '.join(differences)}.", "small"
+            )
+        yield Folded(f"{whose}Numbers", [listings.numbers(reading, name)], open=reading.foreign)
+        if (short := listings.falling_short(reading, name)).rows:
             kinds = ", ".join(dict.fromkeys(str(row[1]) for row in short.rows))
-            yield Folded(_named(run, runs, [f"Points that fall short: {kinds}"])[0], [short])
+            yield Folded(f"{whose}Points that fall short: {kinds}", [short], open=reading.foreign)
 
 
-def _drive_text(drive: dict[str, Any]) -> str:
-    link = drive["link"]
-    speed = (
-        "{gigatransfers:g} GT/s ×{lanes}, {payload_bytes} B payloads".format(**link)
-        if link
-        else "unknown"
-    )
-    return (
-        "{model}, serial {serial}, firmware {firmware}; IOMMU {iommu}, domain {iommu_domain}; "
-        "link {speed}{trim}"
-    ).format(**drive, speed=speed, trim="" if drive["trims"] else "; cannot be trimmed")
+def _overlays(readings: Sequence[Reading]) -> Iterator[tuple[str, str, list[Reading]]]:
+    """Each experiment's ID, file name and runs. Runs on different clocks never share a figure."""
+    for name in dict.fromkeys(name for reading in readings for name in reading.experiments):
+        groups: dict[tuple[str, str, str | None], list[Reading]] = {}
+        for reading in readings:
+            if experiment := reading.experiments.get(name):
+                groups.setdefault((experiment.clock, experiment.plot, experiment.sweep), []).append(
+                    reading
+                )
+        for number, alike in enumerate(groups.values(), start=1):
+            yield name, name + f"-{number}" * (number > 1), alike
 
 
-def _setting(run: Run) -> Iterator[Block]:
-    manifest = run.manifest
-    yield Heading(f"The run {run.name}")
-    if not manifest.created:
-        yield Paragraph("fio's own output does not say what machine it ran on, or in which mode.")
-        return
-    rows = [(key, getattr(manifest, key) or "unknown") for key in ("created", "commit", "scale")]
-    rows.append(("seed", manifest.seed))
-    heat = [c for s in run.samples for key in ("before", "after") if (c := s.row[f"celsius_{key}"])]
-    rows.append(("drive temperature", f"{min(heat)} to {max(heat)} °C" if heat else "unknown"))
-    for platform, machine in manifest.machines.items():
-        prefix = f"{platform}: " * (len(manifest.machines) > 1)
-        for key in ("cpu", "cpus", "governor", "kernel", "command_line", "fio", "counters"):
-            rows.append((prefix + key.replace("_", " "), machine[key] or "none"))
-        rows.append((f"{prefix}filled before reads", "yes" if machine["filled"] else "no"))
-        rows += [(prefix + drive["address"], _drive_text(drive)) for drive in machine["drives"]]
-    yield Table(("Fact", "Value"), rows)
-
-
-def _shortfall_summary(run: Run) -> list[str]:
-    kinds = [kind for point in run.manifest.points for kind in findings.shortfalls(run, point)]
-    counts = ", ".join(f"{kinds.count(kind)} {kind}" for kind in dict.fromkeys(kinds))
-    total = len(run.manifest.points)
-    return [f"Of {total} points: {counts}. Each experiment gives the reasons."] if kinds else []
-
-
-def _opening(runs: Sequence[Run]) -> Iterator[Block]:
-    if emulated := [run.name for run in runs if run.manifest.emulated]:
-        yield Paragraph(_EMULATED + f" ({', '.join(emulated)})" * (len(runs) > 1), "warning")
-    yield Heading("Findings")
-    found = [
-        sentence
-        for run in runs
-        for sentence in _named(run, runs, findings.headlines(run) + _shortfall_summary(run))
-    ]
-    yield Bullets(found or ["No series has a baseline here. The figures and numbers follow."])
-    yield Paragraph(_METHOD, "small")
-
-
-def write(runs: Sequence[Run], directory: Path) -> None:
-    (directory / "figures").mkdir(parents=True, exist_ok=True)
-    _write_rows(runs, directory)
-    blocks = list(_opening(runs))
-    for name in dict.fromkeys(name for run in runs for name in run.manifest.experiments):
-        having = [run for run in runs if name in run.manifest.experiments]
-        pictures = figures.draw(having, name)
+def _write(readings: Sequence[Reading], directory: Path, *, pdf: bool) -> None:
+    names = Names()
+    blocks = list(_opening(readings, names))
+    for name, stem, alike in _overlays(readings):
+        pictures = figures.draw(alike, name, stem, pdf=pdf)
         for picture in pictures:
-            files.write(directory / "figures" / f"{picture.name}.svg", picture.svg)
-            files.write(directory / "figures" / f"{picture.name}.png", picture.png)
-        blocks += _section(name, having, pictures)
-    blocks += [block for run in runs for block in _setting(run)]
-    files.write(directory / "summary.md", document.markdown(_TITLE, blocks))
-    files.write(directory / "report.html", document.html(_TITLE, blocks))
+            contents = {f"{picture.name}.svg": picture.svg, f"{picture.name}.png": picture.png}
+            contents |= {f"{column}.pdf": content for column, content in picture.pdfs.items()}
+            for file, content in contents.items():
+                files.write(directory / "figures" / os.fsdecode(file.encode()), content)
+        blocks += _section(name, alike, readings, pictures, names)
+    for reading in readings:
+        unknown = Paragraph("fio's own output does not say what machine it ran on.")
+        blocks += [Heading(f"The run {reading.run.name}")]
+        blocks += [unknown if reading.foreign else listings.setting(reading)]
+    title = _FOREIGN_TITLE if all(reading.foreign for reading in readings) else _TITLE
+    files.write(directory / "summary.md", document.markdown(title, blocks))
+    files.write(directory / "report.html", document.html(title, blocks))
 
 
-def _print_tables(run: Run) -> None:
-    for name, experiment in run.manifest.experiments.items():
+def write(runs: Sequence[Run], directory: Path, *, pdf: bool = False) -> list[Reading]:
+    """Write the report, and return what it shows. Several of fio's own files become one run."""
+    for run in runs:
+        # A file's name is bytes, whatever the locale makes of them.
+        run.name = os.fsencode(run.name).decode(errors="replace")
+    (directory / "figures").mkdir(parents=True, exist_ok=True)
+    export.write_rows(runs, directory)
+    compared = len(runs) > 1 and not any(run.manifest.created for run in runs)
+    readings = [Reading(run) for run in ([foreign.compared(runs)] if compared else runs)]
+    _write(readings, directory, pdf=pdf)
+    return readings
+
+
+def _print_wrapped(text: str, indent: str = "") -> None:
+    style = {"initial_indent": indent, "subsequent_indent": " " * len(indent)}
+    print(textwrap.fill(printable(text), _TERMINAL_WIDTH, break_on_hyphens=False, **style))  # type: ignore[arg-type]
+
+
+def _print(reading: Reading) -> None:
+    for name, experiment in reading.experiments.items():
+        label = "emulated" + ", in instructions" * (experiment.clock == INSTRUCTIONS)
         print(
-            printable(f"{name}: {experiment.title}") + " (emulated)" * bool(run.manifest.emulated)
+            printable(f"{name}: {experiment.title}")
+            + f" ({label})" * bool(reading.run.manifest.emulated)
         )
-        print(findings.table(run, name).text(), end="\n\n")
-    if (short := findings.shortfall_table(run)).rows:
+        listing = listings.instructions if name in _counted(reading) else listings.overview
+        print(listing(reading, name).text(), end="\n\n")
+    if (short := listings.falling_short(reading)).rows:
         print("* Points that fall short")
-        reasons = Table(short.header[:3], [row[:3] for row in short.rows])
-        print(reasons.text(), end="\n\n")
-    for sentence in findings.headlines(run):
-        print(f"- {printable(sentence)}")
+        print(Table(short.header[:3], [row[:3] for row in short.rows]).text(), end="\n\n")
+    for finding in findings.answers(reading, Names()):
+        _print_wrapped(finding.text, "- ")
+        for detail in finding.details:
+            _print_wrapped(detail, "  - ")
+    limits = [caveats.INSTRUCTION_LIMITS] * _on_instructions(reading)
+    for text in (
+        *limits,
+        *caveats.notes(reading),
+        *(f"Warning: {each}" for each in caveats.warnings(reading)),
+    ):
+        print()
+        _print_wrapped(text)
 
 
-def write_and_print(runs: Sequence[Run], directory: Path, *, as_json: bool) -> None:
-    write(runs, directory)
+def write_and_print(
+    runs: Sequence[Run], directory: Path, *, as_json: bool, pdf: bool = False
+) -> None:
+    readings = write(runs, directory, pdf=pdf)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace")
     if as_json:
-        print(json.dumps([findings.as_json(run) for run in runs], indent=2))
+        # Files that are compared come first as they are, and then together.
+        apart = [Reading(run) for run in runs] if len(readings) < len(runs) else []
+        print(json.dumps([export.as_json(each) for each in (*apart, *readings)], indent=2))
     else:
-        for run in runs:
-            if len(runs) > 1:
-                print(f"\n== {printable(run.name)}\n")
-            _print_tables(run)
+        for reading in readings:
+            if len(readings) > 1:
+                print(f"\n== {printable(reading.run.name)}\n")
+            _print(reading)
     say(f"the report is {directory / 'report.html'}")
