@@ -223,6 +223,7 @@ int turns_attach(struct thread_data *td)
 		(void)vn_out_of_memory(&error);
 		return message_fail_job(td, &error);
 	}
+	turn_clock_hold_ramp(td);
 	player->ops = engine_ops;
 	player->ops.prep = prep;
 	player->ops.cleanup = cleanup;

@@ -10,6 +10,13 @@ uint64_t turn_clock_now(void)
 	return timespec_ns(&now);
 }
 
+void turn_clock_hold_ramp(struct thread_data *td)
+{
+	if (!job_in_ramp(td))
+		return;
+	td->epoch.tv_sec = (time_t)(turn_clock_now() / NS_PER_S) + FAR_AHEAD_S;
+}
+
 /* fio's helper thread goes on looking at the job, by the wall clock. */
 struct stopped_clocks turn_clock_stop(struct thread_data *td)
 {
@@ -18,10 +25,9 @@ struct stopped_clocks turn_clock_stop(struct thread_data *td)
 	/* In this state it takes no samples of IOPS and bandwidth, and exitall still applies. */
 	td->runstate = TD_PRE_READING;
 	/* From 3.42 it also ends ramps, once a second, which would seldom be in this job's turn. */
-	if (job_in_ramp(td)) {
+	if (job_in_ramp(td))
 		end_ramps_that_are_due();
-		td->epoch.tv_sec += FAR_AHEAD_S;
-	}
+	turn_clock_hold_ramp(td);
 	return stopped;
 }
 

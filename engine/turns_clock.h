@@ -15,6 +15,9 @@ static inline uint64_t timespec_ns(const struct timespec *time)
 }
 
 uint64_t turn_clock_now(void);
+
+/* Keeps fio from ending the ramp of a job that is not running, even one that has not started. */
+void turn_clock_hold_ramp(struct thread_data *td);
 struct stopped_clocks turn_clock_stop(struct thread_data *td);
 
 /* Lets the clocks go on at `to_ns` from where they stood at `from_ns`. */

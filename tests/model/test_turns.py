@@ -168,19 +168,19 @@ def test_a_job_that_never_starts_stalls_nobody(fio, failure):
 
 @pytest.mark.parametrize(
     ("ending", "status"),
-    [({"exec_postrun": "kill -INT $PPID"}, 128), ({"exitall": 1, "exit_what": "stonewall"}, 0)],
-    ids=["ctrl-c", "exitall"],
+    [({"exec_postrun": "kill -TERM $PPID"}, 128), ({"exitall": 1, "exit_what": "stonewall"}, 0)],
+    ids=["signal", "exitall"],
 )
 def test_sleeping_jobs_can_be_ended(fio, ending, status):
-    jobs = {**contestants("abc", runtime=600), "short": {"runtime": "10ms", **ending}}
-    jobs["short"]["new_group"] = 1
+    """fio handles SIGTERM as it does Ctrl-C, which it ignores while it runs a command."""
+    jobs = contestants("abc", runtime=600) | contestants(["short"], runtime="10ms", **ending)
     result = fio(jobs, **TIMED)
     assert (result.status, len(result.stats)) == (status, 4)
 
 
 def test_a_long_job_lists_every_other_cycle(fio):
-    result = succeeded(fio({"long": {"number_ios": 33000}}, **ONE_IO_A_TURN, bs=512, flavour="plain"))
-    stats = result.stat("long")
+    job = {"number_ios": 33000, "bs": 512, "thinktime": 101}
+    stats = succeeded(fio({"long": job}, interleave="100us", flavour="plain")).stat("long")
     assert stats["turn_stride"] == 2
     assert stats["turns"]["cycle"] == list(range(0, 33000, 2))
     assert set(stats["turns"]["ios"]) == {1}
