@@ -6,13 +6,15 @@ from lab.every_mode import bind_for_every_mode, target
 from lab.harness import boot, fio
 from vfio_nvme.lab.spec import Controller, Namespace
 
+THIRD_DEVICE = "0000:00:12.0"
 # At depth 32 a turn holds about 50 times the depth, as the manual asks, and a job has several.
 CHEAP = {"number_ios": 8000, "interleave": "6ms"}
 DEAR = {"number_ios": 5000, "interleave": "24ms"}
 CONTESTANTS = {
     "static": {**target("static"), **CHEAP},
     "strict": {**target("strict"), **DEAR},
-    "lazy": {**target("lazy"), **DEAR},
+    # On a drive of its own: beside strict, its waiting mappings would lengthen strict's look-ups.
+    "lazy": {**target("lazy"), **DEAR, "filename": THIRD_DEVICE},
     "lazy_reuse": {**target("lazy"), **CHEAP, "lazy_reuse": 1},
     "bounce": {**target("bounce"), **CHEAP},
     "none": {**target("none"), **CHEAP},
@@ -22,7 +24,7 @@ CONTESTANTS = {
 @pytest.fixture(scope="module")
 def guest():
     controller = Controller((Namespace(backing="null"),))
-    with boot(clock="instructions", cpus=1, controllers=(controller, controller)) as guest:
+    with boot(clock="instructions", cpus=1, controllers=(controller,) * 3) as guest:
         bind_for_every_mode(guest)
         yield guest
 
