@@ -15,8 +15,8 @@ from .. import files
 from ..errors import ToolError, UsageError
 from ..machine import binding, facts
 from ..machine.memory import MIB
-from ..run import fio_output, jobfile, raw
-from ..run.fio_output import RAW
+from ..run import jobfile, raw
+from ..run.fio_output import RAW, read_text
 from ..run.manifest import Manifest, Point, Series
 from ..run.metrics import INSTRUCTIONS
 from ..run.results import COUNTED, Sample
@@ -65,23 +65,29 @@ class BatchRunner:
             record["jobs"][job.name] = job.record() | {"driver": series.driver, "domain": domain}
         # That clock leaps ahead whenever the guest waits, so no timeout on it means anything.
         timeout = _PATIENCE_SECONDS + 10 * estimates.seconds(self.manifest, [batch])
+        each_job = counted if self.drives.dedicated and points[0].threads == 1 else None
+        sections = [
+            (name, options | (each_job.around(name) if each_job else {}))
+            for name, options in batch_jobs.sections(self.manifest, self.drives, jobs)
+        ]
         try:
             fio.run(
                 scratch,
-                jobfile.render(batch_jobs.sections(self.manifest, self.drives, jobs)),
+                jobfile.render(sections),
                 self.engine,
                 timeout=None if self._counts_instructions(points[0]) else timeout,
                 read_only=not writes,
-                wrapper=counted.wrapper if counted else (),
+                wrapper=counted.wrapper if counted and not each_job else (),
             )
         except JobError:
             self.drives.take_back()
             raise
         self.drives.take_back()
         record["after"] = self.drives.health(count)
-        if counted:
+        for job in jobs if counted else ():
+            file = scratch / (f"{job.name}.{counters.FILE}" if each_job else counters.FILE)
             try:
-                record["counters"] = counted.totals(fio_output.read_text(scratch / counters.FILE))
+                record["jobs"][job.name]["counters"] = counted and counted.totals(read_text(file))
             except ToolError as error:
                 raise JobError(str(error)) from None
         return record

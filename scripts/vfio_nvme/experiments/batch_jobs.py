@@ -18,6 +18,8 @@ EVERY_JOB = {
     "allow_file_create": "0",
     "group_reporting": "1",
     "lat_percentiles": "1",
+    # Its thread would read sysfs in mid-job.
+    "disk_util": "0",
     "cpus_allowed_policy": "split",
 }
 _MOST_LOGGED_IOPS = {True: 100_000, False: 1_000_000}

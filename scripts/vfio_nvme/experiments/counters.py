@@ -62,6 +62,12 @@ class Source:
             raise ToolError(f"{self.name} counted no IOTLB event.")
         return totals
 
+    def around(self, job: str) -> dict[str, str]:
+        """In the lab: fio options that count one job's I/O alone, into the file `job`.FILE."""
+        program, _, events = self.wrapper
+        rest = f"{job}.{FILE} '{events}'"
+        return {"exec_prerun": f"{program} --on {rest}", "exec_postrun": f"{program} --off {rest}"}
+
 
 def _events(formulas: Formulas) -> list[str]:
     return [event for terms in formulas.values() for event in terms]

@@ -80,5 +80,6 @@ def reduce_logs(directory: Path, job: str) -> Histogram:
 
 
 def drop_logs(directory: Path) -> None:
-    for log in directory.glob("*lat.*.log"):
-        log.unlink()
+    for pattern in ("*lat.*.log", "*.prerun.txt", "*.postrun.txt"):
+        for log in directory.glob(pattern):
+            log.unlink()

@@ -150,14 +150,16 @@ class Schedule:
         )
 
     def counting(self, points: Sequence[Point]) -> list[Batch]:
-        """Counters see a whole process, so each workload has one to itself."""
+        """Counters see a whole process, but the lab can also count around a job of one thread."""
         experiments = self.manifest.experiments
-        return [
-            [Group((point,), COUNTING)]
+        groups = [
+            Group((point,), COUNTING)
             for point in points
             if point.runnable and point.stage == 0 and experiments[point.experiment].counters
             if not self.manifest.series_of(point).control
         ]
+        alone = [[g] for g in groups if not self.dedicated or g.points[0].threads > 1]
+        return [*self._lab_batches([group] for group in groups if [group] not in alone), *alone]
 
 
 def _equally_long(groups: Sequence[Group]) -> list[Group]:

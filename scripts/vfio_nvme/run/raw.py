@@ -153,10 +153,10 @@ def samples(
                 raise damaged(batch / LATENCY, "the latencies of this batch")
             row |= {"median_ns": histogram.quantile(0.5), "p99_ns": histogram.quantile(0.99)}
         row |= {"exact_latency": bool(histogram), "iops_per_drive": row["iops"] / point.drives}
-        # Format 1 has one binding for a whole batch.
+        # Format 1 has one binding, and one set of counts, for a whole batch.
         row |= {key: job.get(key, record.get(key)) for key in ("driver", "domain")}
         row |= _health(record)
-        for quantity, count in record.get("counters", {}).items():
+        for quantity, count in (job.get("counters") or record.get("counters", {})).items():
             row[f"iotlb_{quantity}_per_io"] = count / row["ios"]
         row |= {"clock": experiment.clock, "took_turns": name in output.turns}
         if experiment.clock == INSTRUCTIONS:
