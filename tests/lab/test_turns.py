@@ -12,9 +12,9 @@ CHEAP = {"number_ios": 8000, "interleave": "6ms"}
 DEAR = {"number_ios": 5000, "interleave": "24ms"}
 CONTESTANTS = {
     "static": {**target("static"), **CHEAP},
-    "strict": {**target("strict"), **DEAR},
-    # On a drive of its own: beside strict, its waiting mappings would lengthen strict's look-ups.
-    "lazy": {**target("lazy"), **DEAR, "filename": THIRD_DEVICE},
+    # On a drive of its own: the others' mappings would lengthen its look-ups, as the manual says.
+    "strict": {**target("strict"), **DEAR, "filename": THIRD_DEVICE},
+    "lazy": {**target("lazy"), **DEAR},
     "lazy_reuse": {**target("lazy"), **CHEAP, "lazy_reuse": 1},
     "bounce": {**target("bounce"), **CHEAP},
     "none": {**target("none"), **CHEAP},
