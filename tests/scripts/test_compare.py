@@ -1,14 +1,11 @@
 """Regressions, noise and the gate."""
 
 import json
-import random
 import shutil
 
 import pytest
 
 from synthetic import plan, tool, usual, write_run
-from vfio_nvme.analysis import compare
-from vfio_nvme.run.results import TIMED, Run, Sample
 
 
 def slower(factor, *series):
@@ -44,6 +41,7 @@ def regressions(result):
 def test_equal_runs_pass_the_gate(against):
     status, result = against("--gate")
     assert (status, result["warnings"], result["objections"]) == (0, [], [])
+    assert result["verdict"] == "pass"
 
 
 def test_a_slower_mode_is_a_regression_with_its_interval(against):
@@ -51,7 +49,8 @@ def test_a_slower_mode_is_a_regression_with_its_interval(against):
     assert (status, regressions(result)) == (1, {("strict", "raw"), ("strict", "overhead")})
     for change in result["changes"]:
         if change["verdict"] == "regression":
-            assert 1.1 < change["low"] < 1.2 < change["high"] < 1.3
+            true = 1 / 1.2 if change["metric"] == "throughput" else 1.2
+            assert true / 1.1 < change["low"] < true < change["high"] < true * 1.1
 
 
 def test_a_regression_must_pass_both_the_threshold_and_the_noise(against):
@@ -78,10 +77,10 @@ def test_counts_catch_a_swapped_mode_through_any_noise(against):
 
 def test_only_the_gate_fails_on_noise_gaps_and_other_modes(against):
     skipped = plan("gate")
-    skipped.points[-1].limit("skipped", "no such domain")
+    last_result(skipped).limit("skipped", "no such domain")
     for how, objection in (
         ({"noise": 0.1}, "too noisy to show a change of 5%"),
-        ({"manifest": skipped}, "kernel-lazy is missing from the new run new: no such domain"),
+        ({"manifest": skipped}, "kernel-strict is missing from the new run new: no such domain"),
         ({"modes": {"strict": "lazy"}}, "another mode: strict against lazy"),
     ):
         assert against(**how)[0] == 0
@@ -102,7 +101,7 @@ def test_the_gate_is_not_passed_by_a_uniform_slowdown_or_gaps_on_both_sides(caps
     status, output, _ = gate("slow", plan("gate", emulated=True), slower(2))
     assert (status, "suspect" in output) == (1, True)
     gaps = plan("gate")
-    gaps.points[-1].limit("skipped", "no such domain")
+    last_result(gaps).limit("skipped", "no such domain")
     status, output, _ = gate("gaps", gaps, usual)
     assert (status, "no such domain" in output) == (1, True)
 
@@ -118,7 +117,7 @@ def test_a_manifest_that_lacks_a_fact_is_wrong_input(capsys, base):
 def test_other_machines_and_parameters_are_warned_of(against):
     _, result = against(kernel="6.13", manifest=plan("gate", scale="full"))
     assert "kernel differs: 6.12 against 6.13" in result["warnings"]
-    assert "in gate, runtime differs: 250ms against 2s" in result["warnings"]
+    assert any(text.startswith("in gate, runtime differs: ") for text in result["warnings"])
 
 
 def test_several_runs_show_how_far_runs_drift(capsys, tmp_path):
@@ -144,18 +143,60 @@ def test_runs_with_nothing_in_common_are_wrong_input(capsys, tmp_path, base):
     assert tool(capsys, "compare", base, tmp_path / "absent")[0] == 2
 
 
-@pytest.mark.parametrize(("runs", "drift"), [(1, 0), (2, 0.1), (3, 0), (3, 0.1)])
-def test_false_alarms_stay_under_five_percent_of_comparisons(runs, drift):
-    generator, manifest = random.Random(0), plan("gate")
+def test_an_interval_that_reaches_past_the_threshold_is_inconclusive(against):
+    how = {"latency": slower(1.04, "strict")}
+    status, result = against(**how)
+    assert (status, result["verdict"], result["passed"]) == (0, "inconclusive", True)
+    raw = next(c for c in result["changes"] if c["point"] == "gate/depth-1/strict")
+    assert raw["change"] < 1.05 < raw["high"]
+    assert (raw["verdict"], raw["more_runs"] > 0) == ("inconclusive", True)
+    assert against("--gate", **how)[0] == 1
+    assert against("--gate", "--inconclusive-status", 77, **how)[0] == 77
 
-    def run():
-        level = {p.key: generator.lognormvariate(0, drift) for p in manifest.points}
-        samples = [
-            Sample(p.key, n, TIMED, {"median_ns": level[p.key] * generator.lognormvariate(9, 0.1)})
-            for p in manifest.points
-            for n in range(p.rounds)
-        ]
-        return Run("run", manifest, samples)
 
-    sides = (([run() for _ in range(runs)] for _ in "ab") for _ in range(200))
-    assert sum(bool(compare.compare(*pair, 0).regressions) for pair in sides) < 10
+def test_the_inconclusive_status_excuses_neither_a_regression_nor_a_broken_point(against):
+    options, broken = ("--gate", "--inconclusive-status", 0), plan("gate")
+    last_result(broken).limit("skipped", "no such domain")
+    assert against(*options, latency=slower(1.2, "strict"))[0] == 1
+    assert against(*options, manifest=broken)[0] == 1
+
+
+def test_the_tally_and_what_matters_come_first(capsys, tmp_path, base):
+    new = write_run(tmp_path / "new", plan("gate"), slower(1.2, "bounce"), seed=1)
+    lines = tool(capsys, "compare", base, new)[1].splitlines()
+    assert "4 regressions, 0 improvements, 0 inconclusive" in lines[0]
+    rows = [line for line in lines if line.startswith("gate/")]
+    assert len(rows) == 4
+    assert all("/bounce" in row and row.endswith("regression") for row in rows)
+    everything = tool(capsys, "compare", base, new, "--all")[1]
+    assert everything.count("\ngate/") == int(lines[0].split()[0]) > 40
+
+
+def test_a_control_is_never_a_regression(against):
+    manifest = plan("gate")
+    assert any(point.series == "control" for point in manifest.points)
+    status, result = against(latency=slower(1.5, "control"))
+    assert (status, result["regressions"]) == (0, 0)
+    assert not any("control" in change["point"] for change in result["changes"])
+
+
+def test_a_gate_run_of_format_1_gates_against_a_new_one(capsys, tmp_path):
+    old, kept = plan("gate"), ("none", "static", "strict", "kernel-strict", "kernel-lazy")
+    old.points = [p for p in old.points if p.panel == "depth-1" and p.series in kept]
+    for name in kept[1:]:
+        old.experiments["gate"].series[name].baseline = "none"
+    file = write_run(tmp_path / "old", old) / "manifest.json"
+    file.write_text(file.read_text().replace('"format": 2', '"format": 1'))
+    new = write_run(tmp_path / "new", plan("gate"), seed=1)
+    status, output, _ = tool(capsys, "compare", file.parent, new, "--gate", "--json")
+    result = json.loads(output)
+    assert (status, result["verdict"]) == (0, "pass")
+    assert {"gate/depth-1/kernel-identity", "gate/depth-32/static"} < set(result["new_points"])
+    overheads = {c["point"] for c in result["changes"] if c["kind"] == "overhead"}
+    assert overheads == {"gate/depth-1/static", "gate/depth-1/strict"}
+    # The other way round, points have gone missing.
+    assert tool(capsys, "compare", new, file.parent, "--gate")[0] == 1
+
+
+def last_result(manifest):
+    return next(p for p in reversed(manifest.points) if not manifest.series_of(p).control)

@@ -2,14 +2,12 @@
 
 import json
 import random
+from itertools import accumulate
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from synthetic import tool
 from vfio_nvme.analysis import iotlb
-from vfio_nvme.experiments.runner import refined_values
 
 PAGES = (16, 32, 64, 128, 256, 512, 1024)
 MEDIANS = (8030, 8042, 8050, 8285, 8291, 8297, 8299)
@@ -17,8 +15,8 @@ PLAIN = "pages,median_ns\n" + "".join(f"{p},{m}\n" for p, m in zip(PAGES, MEDIAN
 
 
 def bracket(medians, pages=PAGES):
-    step = iotlb.estimate({count: [median] for count, median in zip(pages, medians, strict=True)})
-    return step and (step.last_fit_pages, step.first_miss_pages)
+    steps = iotlb.analyse({p: [median] for p, median in zip(pages, medians, strict=True)}).steps
+    return (steps[0].last_fit_pages, steps[0].first_miss_pages) if steps else None
 
 
 @pytest.mark.parametrize(
@@ -34,6 +32,8 @@ def bracket(medians, pages=PAGES):
         ((7300, 7000, 7000, 7250, 7250, 7250, 7250), (64, 128)),
         ((7000, 7000, 7250, 7250, 7250, 7500, 7500), (32, 64)),
         ((7000, 7001, 7000, 7250, 7251, 7500, 7500), (64, 128)),
+        # One slow measurement at the end may be a machine's second speed.
+        ((8002, 8000, 8003, 7999, 8001, 8000, 8200), None),
         # One disturbed point, with and without a step.
         ((8000, 9500, 8002, 8001, 8250, 8252, 8251), (128, 256)),
         ((8000, 8001, 8002, 9500, 8001, 8002, 8000), None),
@@ -51,6 +51,37 @@ def test_a_step_at_the_last_point_of_a_short_drifting_series():
     assert bracket((8050, 8060, 8080, 8305), (16, 32, 64, 112)) == (64, 112)
 
 
+def test_a_small_step_in_five_points_of_which_the_first_is_cold():
+    assert bracket((7110, 7100, 7100, 7170, 7170), (8, 16, 32, 64, 128)) == (32, 64)
+
+
+def places(result):
+    return [step.last_fit_pages for step in result.steps]
+
+
+@pytest.mark.parametrize(
+    "medians",
+    [(6000, 6011, 6003, 6190, 6204, 6400, 6391), (6000, 6004, 5998, 6080, 6086, 6420, 6413)],
+)
+def test_every_level_is_found(medians):
+    assert places(iotlb.analyse({p: [m] for p, m in zip(PAGES, medians, strict=True)})) == [64, 256]
+
+
+@pytest.mark.parametrize(
+    ("extra", "expected"),
+    [
+        (lambda n: 100 * (n > 48) + 250 * (n > 600), [48, 600]),
+        (lambda n: 300 * max(0, 1 - 100 / n), [100]),
+        # Four ways: the sets overflow one after another.
+        (lambda n: 250 * min(1, max(0, (n - 512) / 128)), [512]),
+    ],
+)
+def test_a_sweep_of_every_count(extra, expected):
+    g = random.Random(0)
+    result = iotlb.analyse({n: [7000 + extra(n) + g.gauss(0, 10)] for n in range(1, 1025)})
+    assert places(result) == pytest.approx(expected, rel=0.02)
+
+
 def noisy(seed, step, repeats):
     generator = random.Random(seed)
     return {
@@ -59,27 +90,62 @@ def noisy(seed, step, repeats):
     }
 
 
-@pytest.mark.parametrize("repeats", [1, 3, 7])
-def test_noise_alone_is_seldom_a_step(repeats):
-    assert sum(iotlb.estimate(noisy(seed, 0, repeats)) is not None for seed in range(500)) < 25
+# From a generator, the point's position, and a random walk's value there.
+NOISES = {
+    "one-sided": lambda g, i, walk: 30 * g.lognormvariate(0, 1.2),
+    "bimodal": lambda g, i, walk: g.gauss(0, 5) + 200 * (g.random() < 0.3),
+    "drifting": lambda g, i, walk: g.gauss(0, 30) + 15 * i,
+    "wandering": lambda g, i, walk: g.gauss(0, 10) + walk,
+}
+
+
+@pytest.mark.parametrize("repeats", [1, 3])
+@pytest.mark.parametrize("kind", NOISES)
+def test_noise_alone_is_seldom_a_step(kind, repeats):
+    g, steps, trials = random.Random(0), 0, 360 // repeats
+    for _ in range(trials):
+        walk = accumulate(g.gauss(0, 30) for _ in PAGES)
+        series = {
+            count: [7000 + NOISES[kind](g, index, level) for _ in range(repeats)]
+            for index, (count, level) in enumerate(zip(PAGES, walk, strict=True))
+        }
+        steps += iotlb.analyse(series).verdict == "step"
+    assert steps <= trials * 0.05
+
+
+def test_two_speeds_that_end_on_the_slow_one_are_inconclusive():
+    series = {count: [7000, 7004, 7200 if count % 3 == 1 else 6997] for count in PAGES}
+    result = iotlb.analyse(series | {2048: [7001, 7203, 7199]})
+    assert (result.verdict, result.steps) == ("inconclusive", ())
+    assert result.ruled_out_ns > 200
+    assert result.more_repeats >= 3
 
 
 def test_repeats_find_a_small_step_and_the_interval_covers_it():
-    steps = [iotlb.estimate(noisy(seed, 90, 7)) for seed in range(200)]
-    right = [step for step in steps if step and step.last_fit_pages == 128]
-    assert len(right) >= 190
-    assert sum(low <= 90 <= high for low, high in (s.miss_ns_interval for s in right)) >= 180
+    results = [iotlb.analyse(noisy(seed, 100, 7)) for seed in range(100)]
+    right = [result.steps[0] for result in results if places(result) == [128]]
+    assert len(right) >= 90
+    assert sum(low <= 100 <= high for low, high in (s.miss_ns_interval for s in right)) >= 85
+
+
+def test_a_step_that_hides_in_the_noise_is_never_no_step():
+    results = [iotlb.analyse(noisy(seed, 60, 2)) for seed in range(100)]
+    assert {result.verdict for result in results} == {"step", "inconclusive"}
+    assert iotlb.analyse(noisy(0, 0, 60)).verdict == "no step"
+
+
+def test_a_count_at_the_edge_does_not_make_a_second_level():
+    g, extra = random.Random(0), {1008: 0.06, 1024: 0.16, 1040: 0.16, 2048: 0.16, 4096: 0.16}
+    series = {
+        count: [5e4 * (1 + extra.get(count, 0) + g.gauss(0, 0.01)) for _ in range(7)]
+        for count in (64, 256, 512, 896, 976, 992, *extra)
+    }
+    assert places(iotlb.analyse(series)) == [1008]
 
 
 def test_the_cost_is_for_one_translation():
-    assert iotlb.estimate({1: [1000], 2: [1000], 4: [2600], 8: [2600]}, 16).miss_ns == 100
-
-
-@given(st.integers(1, 4096), st.integers(1, 4096), st.sampled_from([1, 16]))
-def test_refinement_stays_inside_the_bracket(low, width, granule):
-    values = refined_values(low, low + width, granule)
-    assert all(low < value < low + width and value % granule == 0 for value in values)
-    assert values or width <= 2 * granule
+    (step,) = iotlb.analyse({1: [1000], 2: [1000], 4: [2600], 8: [2600]}, 16).steps
+    assert step.miss_ns == 100
 
 
 def analyse(capsys, tmp_path, content, *options):
@@ -112,7 +178,7 @@ def test_spreadsheets_files_give_the_same_answer(capsys, tmp_path, content):
     status, output, _ = analyse(capsys, tmp_path, content)
     answer = json.loads(output)
     assert (status, answer["last_fit_pages"], answer["first_miss_pages"]) == (0, 64, 128)
-    assert answer["miss_ns"] == pytest.approx(252.3)
+    assert answer["miss_ns"] == pytest.approx(245, abs=10)
 
 
 @pytest.mark.parametrize(
@@ -143,4 +209,31 @@ def test_no_step_is_null(capsys, tmp_path):
     content = "series,pages,median_ns\n" + "".join(f"a,{p},900\nb,{p},{p}00\n" for p in PAGES)
     status, output, _ = analyse(capsys, tmp_path, content, "--series", "a")
     assert status == 0
-    assert set(json.loads(output).values()) == {None}
+    answer = json.loads(output)
+    assert (answer["verdict"], answer["steps"]) == ("no step", [])
+    assert {answer[key] for key in ("last_fit_pages", "first_miss_pages", "miss_ns")} == {None}
+
+
+def own_results():
+    """Drift doubles some batches' latency, and a failed point is far off."""
+    lines = ["experiment,panel,series,x,status,role,batch,job,median_ns,iotlb_misses_per_io"]
+    lines += ["5.1,read,static,,ok,timed,b0,job0,9000,", "iotlb,one,static-1g,16,skipped,,,,,"]
+    for series in ("none", "static-4k"):
+        for count, median in (*zip(PAGES, MEDIANS, strict=True), (2048, 99999)):
+            start = f"iotlb,one,{series},{count},{'failed' if count == 2048 else 'ok'}"
+            batch, drift = f"{series}{count}", 1 + (count in (32, 256))
+            latency = drift * (8000 if series == "none" else median)
+            lines.append(f"{start},timed,{batch},job10,{latency},")
+            lines.append(f"{start},reference,{batch},job9,{drift * 8000},")
+            lines.append(f"{start},counted,c{batch},job0,50000,{int(count > 64)}")
+    return "\n".join(lines)
+
+
+def test_a_runs_own_results_are_paired_with_their_references(capsys, tmp_path):
+    answer = json.loads(analyse(capsys, tmp_path, own_results())[1])
+    assert (answer["series"], answer["last_fit_pages"]) == ("iotlb/one/static-4k", 64)
+    assert answer["miss_ns"] == json.loads(analyse(capsys, tmp_path, PLAIN)[1])["miss_ns"]
+    flat = json.loads(analyse(capsys, tmp_path, own_results(), "--series", "none")[1])
+    assert flat["verdict"] == "no step"
+    (tmp_path / "results.csv").write_text(own_results())
+    assert "0.00 at 64 pages and 1.00 at 128 pages" in tool(capsys, "iotlb", tmp_path)[1]

@@ -1,10 +1,10 @@
 """The `report`, `compare` and `iotlb` subcommands. Each imports what it needs when it runs."""
 
 import argparse
-import json
 import re
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -44,6 +44,13 @@ def register(add_parser: AddParser) -> None:
     add("new", metavar="NEW")
     add("--threshold", type=_percentage, default=5, metavar="PERCENT", help="default 5")
     add("--gate", action="store_true", help="also fail on missing points, other modes and noise")
+    add(
+        "--inconclusive-status",
+        type=whole_number(0, 255),
+        metavar="N",
+        help="the exit status of a gate that cannot decide; default 1",
+    )
+    add("--all", action="store_true", help="print every row, not only those that matter")
     add("--format", choices=("table", "markdown", "json"), default="table")
     for form in ("markdown", "json"):
         add(f"--{form}", dest="format", action="store_const", const=form, help=f"--format {form}")
@@ -51,7 +58,7 @@ def register(add_parser: AddParser) -> None:
 
     parser = add_parser("iotlb", help="find the IOTLB's size in a CSV file of pages,median_ns")
     add = parser.add_argument
-    add("file", type=Path, metavar="FILE.csv")
+    add("file", type=Path, metavar="FILE.csv", help="or a run's results.csv")
     add("--series", metavar="NAME", help="which, if a column `series` has several")
     add("--min-pages", type=whole_number(1, 2**40), default=1, metavar="N", help="ignore fewer")
     add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark: . or ,")
@@ -99,30 +106,30 @@ def _side(text: str) -> list["Run"]:
 def _compare(options: argparse.Namespace) -> int:
     from . import compare, compare_text
 
+    if options.inconclusive_status is not None and not options.gate:
+        raise UsageError("--inconclusive-status is the status of a gate. Add --gate.")
     comparison = compare.compare(_side(options.base), _side(options.new), options.threshold)
     if not comparison.changes and not (options.gate and comparison.objections):
         raise UsageError(f"{options.base} and {options.new} have no measured point in common.")
-    print(compare_text.render(comparison, options.format, gate=options.gate))
-    return 0 if compare_text.passes(comparison, gate=options.gate) else 1
+    gate = options.gate
+    print(compare_text.render(comparison, options.format, gate=gate, everything=options.all))
+    if compare_text.passes(comparison, gate=gate):
+        return 0
+    failed = comparison.regressions or comparison.faults or not comparison.changes
+    return 1 if failed or options.inconclusive_status is None else int(options.inconclusive_status)
 
 
 def _iotlb(options: argparse.Namespace) -> int:
-    from . import iotlb, series_file
+    from . import iotlb, iotlb_text, series_file
 
-    found = series_file.read(options.file, options.series, options.decimal)
-    medians = {pages: values for pages, values in found.items() if pages >= options.min_pages}
+    file = options.file / "results.csv" if options.file.is_dir() else options.file
+    sweep = series_file.read(file, options.series, options.decimal)
+    medians = {pages: each for pages, each in sweep.medians.items() if pages >= options.min_pages}
     if not iotlb.can_decide(medians):
         raise UsageError(
-            f"{options.file} has {len(medians)} page count(s). Telling a step from noise takes "
+            f"{file} has {len(medians)} page count(s). Telling a step from noise takes "
             "four, or two with several repeats."
         )
-    step = iotlb.estimate(medians)
-    if options.json:
-        print(json.dumps(iotlb.as_json(step), indent=2))
-    elif step:
-        low, high = step.miss_ns_interval
-        print(f"{step.last_fit_pages} pages fit, and {step.first_miss_pages} miss.")
-        print(f"A miss costs {step.miss_ns:.0f} ns (95% interval {low:.0f} to {high:.0f}).")
-    else:
-        print(f"There is no step from {min(medians)} to {max(medians)} pages.")
+    result = iotlb.analyse(medians, sweep.translations_per_io)
+    print(iotlb_text.render(result, replace(sweep, medians=medians), as_json=options.json))
     return 0

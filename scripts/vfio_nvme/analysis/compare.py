@@ -1,258 +1,240 @@
-"""Telling a regression from noise, between two sets of runs."""
+"""Comparing two sets of runs, point by point."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from statistics import fmean, variance
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
-from scipy.special import stdtrit
-
+from ..errors import UsageError
 from ..run.manifest import Point
-from ..run.metrics import COMMANDS, MAPS, METRICS, Metric
-from ..run.results import Run
-from . import intervals
-from .shortfalls import shortfalls
+from ..run.metrics import COMMANDS, DIRECTIONS, INSTRUCTIONS, INVALIDATIONS, MAPS, Metric
+from ..run.results import TIMED, Run
+from . import changes, conditions, control, intervals
+from .changes import COUNT, INCONCLUSIVE, OVERHEAD, RAW, REGRESSION, UNDECIDED, Change, Row, Side
+from .conditions import Measured
+from .control import Control
+from .shortfalls import failed, shortfalls
+from .uncertainty import BOOT_DEVIATION
 
-RAW, OVERHEAD, COUNT = "raw", "overhead", "count"
-REGRESSION, IMPROVEMENT, UNCHANGED, TOO_NOISY = "regression", "improvement", "ok", "too noisy"
-# Worse than the threshold, but within the noise.
-SUSPECT = "suspect"
+PASS = "pass"
 
-# For the whole comparison, shared among all of its rows.
-_FALSE_ALARMS = 0.05
-# One run cannot show how far whole runs drift. In the lab they can by this much, as a deviation.
-_EMULATED_DRIFT = 0.2
-_SMALLEST_COUNT_CHANGE = 0.01
-_MODE = ("driver", "iommu_mode", "iommu_backend", "dma_page_size", "iommu_page_size")
-_MACHINE = ("cpu", "cpus", "governor", "kernel", "command_line", "fio", "filled")
-_DRIVE = ("model", "serial", "firmware", "iommu", "link", "block_bytes")
+# Rounds cannot show how far a whole run is off, so these standard deviations are assumed:
+# for each series by itself, and in the lab for all of them together.
+_SERIES_DRIFT, _EMULATED_DRIFT = 0.02, 0.2
 
-# A variance, with its degrees of freedom.
-_Part = tuple[float, int]
-
-
-@dataclass(frozen=True)
-class Change:
-    point: str
-    kind: str
-    metric: str
-    unit: str
-    base: float
-    new: float
-    # Times and throughput as a ratio of new to base; counts as a difference.
-    change: float
-    low: float | None
-    high: float | None
-    verdict: str
+_Points = Mapping[str, Measured]
 
 
 @dataclass
 class Comparison:
     threshold_percent: float
     emulated: bool
+    clocks: list[str] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    # What fails a gate, besides regressions.
-    objections: list[str] = field(default_factory=list)
+    # Points that only the new side has. There is nothing to hold them to.
+    new_points: list[str] = field(default_factory=list)
+    # Where the new side failed to measure what the base did. They always fail a gate.
+    faults: list[str] = field(default_factory=list)
+    # What else could not be compared.
+    gaps: list[str] = field(default_factory=list)
+
+    def having(self, *kinds: str) -> list[Change]:
+        return [change for change in self.changes if change.verdict in kinds]
 
     @property
     def regressions(self) -> list[Change]:
-        return [change for change in self.changes if change.verdict == REGRESSION]
+        return self.having(REGRESSION)
+
+    @property
+    def objections(self) -> list[str]:
+        """Everything that keeps a gate from passing, besides regressions."""
+        noisy = dict.fromkeys(change.point for change in self.having(*UNDECIDED))
+        reason = f"is too noisy to show a change of {self.threshold_percent:g}%"
+        return [*self.faults, *self.gaps, *(f"{point} {reason}" for point in noisy)]
+
+    @property
+    def verdict(self) -> str:
+        return REGRESSION if self.regressions else INCONCLUSIVE if self.objections else PASS
 
 
-@dataclass(frozen=True)
-class _Side:
-    mean: float
-    # Of the mean. Empty where nothing shows the noise.
-    parts: list[_Part]
+def _declared(run: Run) -> dict[str, Point]:
+    """Refinements differ from run to run."""
+    return {point.key: point for point in run.manifest.points if point.stage == 0}
 
 
-def _side(runs: Sequence[Sequence[float]], drift: float | None) -> _Side:
-    """The noise between runs, and at least what the noise between their rounds implies.
-
-    With one run, and a quantity that can drift, the run is taken to be as far off as a single
-    round can be, and at least `drift`.
-    """
-    means = [fmean(run) for run in runs]
-    freedom = sum(len(run) - 1 for run in runs)
-    within = sum(variance(run) * (len(run) - 1) for run in runs if len(run) > 1) / max(1, freedom)
-    of_rounds = within * fmean(1 / len(run) for run in runs) / len(runs)
-    parts = [(of_rounds, freedom)] if freedom else []
-    if len(runs) > 1:
-        parts = [(max(variance(means) / len(runs), of_rounds), len(runs) - 1)]
-    elif drift is not None and freedom:
-        parts = [(of_rounds + max(within, drift**2), freedom)]
-    return _Side(fmean(means), parts)
-
-
-def _margin(base: _Side, new: _Side, rows: int) -> float | None:
-    """Welch's interval, widened by Bonferroni's rule for the number of rows."""
-    if not base.parts or not new.parts:
-        return None
-    parts = base.parts + new.parts
-    total = sum(part for part, _ in parts)
-    if total < 1e-24:
-        return 0
-    freedom = total**2 / sum(part**2 / degrees for part, degrees in parts)
-    return float(stdtrit(freedom, 1 - _FALSE_ALARMS / rows / 2)) * math.sqrt(total)
-
-
-@dataclass(frozen=True)
-class _Row:
-    key: str
-    kind: str
-    metric: Metric
-    base: _Side
-    new: _Side
-
-    def _shown(self, value: float) -> float:
-        # Two rounds and many rows give margins that a float cannot hold.
-        return value if self.kind == COUNT else math.exp(min(value, 700))
-
-    def judge(self, rows: int, threshold: float) -> Change:
-        difference, margin = self.new.mean - self.base.mean, _margin(self.base, self.new, rows)
-        shown = self._shown
-        worse = -difference if self.metric.higher_is_better else difference
-        if self.kind == COUNT:
-            limit = max(threshold * self.base.mean, _SMALLEST_COUNT_CHANGE)
-            # A whole number for each I/O is the design's doing, and needs no repeats.
-            if margin is None and all(s.mean == round(s.mean) for s in (self.base, self.new)):
-                margin = 0
-        elif self.metric.higher_is_better:
-            limit = -math.log(1 - threshold) if threshold < 1 else math.inf
-        else:
-            limit = math.log(1 + threshold)
-        verdict = UNCHANGED if margin is not None and margin <= limit else TOO_NOISY
-        if margin is not None and abs(worse) > max(margin, limit):
-            verdict = REGRESSION if worse > 0 else IMPROVEMENT
-        elif worse > limit:
-            verdict = SUSPECT
-        low, high = (None if margin is None else shown(difference + s * margin) for s in (-1, 1))
-        unit = "× baseline" if self.kind == OVERHEAD else self.metric.unit
-        levels = (shown(self.base.mean), shown(self.new.mean), shown(difference))
-        return Change(self.key, self.kind, self.metric.name, unit, *levels, low, high, verdict)
-
-
-_Measured = Sequence[tuple[Run, Point]]
-
-
-def _measured(runs: Sequence[Run]) -> dict[str, list[tuple[Run, Point]]]:
-    """Where each declared point was measured. Refinements differ from run to run."""
+def _measured(runs: Sequence[Run]) -> _Points:
     found: dict[str, list[tuple[Run, Point]]] = {}
     for run in runs:
-        for point in run.manifest.points:
-            if point.stage == 0 and run.rounds(point):
-                found.setdefault(point.key, []).append((run, point))
+        for key, point in _declared(run).items():
+            if run.rounds(point, TIMED) and not failed(run, point):
+                found.setdefault(key, []).append((run, point))
     return found
 
 
-def _observations(measured: _Measured, kind: str, metric: Metric) -> list[list[float]]:
-    runs = [
-        run.ratios(point, metric)
-        if kind == OVERHEAD
-        else list(intervals.values(run, point, metric).values())
-        for run, point in measured
-    ]
-    if kind != COUNT:
-        runs = [[math.log(value) for value in run if value > 0] for run in runs]
-    return [run for run in runs if run]
+def _clock(run: Run, point: Point) -> str:
+    return run.manifest.experiments[point.experiment].clock
 
 
-def _rows(key: str, base: _Measured, new: _Measured) -> Iterator[_Row]:
-    run, point = base[0]
-    metric = METRICS[run.manifest.experiments[point.experiment].panels[point.panel].metric]
-    for kind, each in ((RAW, metric), (OVERHEAD, metric), (COUNT, MAPS), (COUNT, COMMANDS)):
-        sides = []
-        for measured in (base, new):
-            drift = _EMULATED_DRIFT if measured[0][0].manifest.emulated else 0
-            if runs := _observations(measured, kind, each):
-                sides.append(_side(runs, drift if kind == RAW else None))
-        if len(sides) == 2:
-            yield _Row(key, kind, each, *sides)
+def _is_control(run: Run, point: Point) -> bool:
+    return run.manifest.series_of(point).control
 
 
-def _modes(measured: _Measured) -> set[str]:
-    rows = [sample.row for run, point in measured for sample in run.rounds(point).values()]
-    return {
-        " ".join(str(row[key]) for key in _MODE if row.get(key))
-        + (f" {row['domain']}" if row.get("driver") == "nvme" else "")
-        for row in rows
-    }
-
-
-def _facts(run: Run) -> Iterator[tuple[str, object]]:
-    yield from (("scale", run.manifest.scale), ("emulated", run.manifest.emulated))
-    for machine in run.manifest.machines.values():
-        yield from ((key, machine[key]) for key in _MACHINE)
-        yield from ((f"drive {key}", drive[key]) for drive in machine["drives"] for key in _DRIVE)
-
-
-def _differing(
-    base: Sequence[tuple[str, object]], new: Sequence[tuple[str, object]]
-) -> Iterator[str]:
-    for name in dict.fromkeys(name for name, _ in (*base, *new)):
-        was, now = (sorted({str(v) for n, v in side if n == name}) for side in (base, new))
-        if was != now:
-            yield f"{name} differs: {', '.join(was) or 'unset'} against {', '.join(now) or 'unset'}"
-
-
-def _warnings(base: Sequence[Run], new: Sequence[Run]) -> Iterator[str]:
-    yield from _differing(*([fact for run in side for fact in _facts(run)] for side in (base, new)))
-    old_points, new_points = _measured(base), _measured(new)
-    for key in (key for key in old_points if key in new_points):
-        options = (
-            [
-                item
-                for _, point in side[key]
-                for item in (*point.options.items(), ("drives", point.drives))
-            ]
-            for side in (old_points, new_points)
+def _other_clocks(base: Sequence[Run], new: Sequence[Run]) -> dict[str, str]:
+    """The experiments that cannot be compared, with the reason."""
+    found = {}
+    for name in dict.fromkeys(name for run in base for name in run.manifest.experiments):
+        was, now = (
+            sorted({e.clock for run in side if (e := run.manifest.experiments.get(name))})
+            for side in (base, new)
         )
-        experiment = old_points[key][0][1].experiment
-        yield from (f"in {experiment}, {text}" for text in _differing(*options))
+        if now and len({*was, *now}) > 1:
+            clocks = " against ".join(" and ".join(side) for side in (was, now))
+            found[name] = f"{name} ran on different clocks: {clocks}"
+    return found
 
 
-def _missing(side: str, runs: Sequence[Run], expected: Sequence[str]) -> Iterator[str]:
+def _values(run: Run, point: Point, kind: str, metric: Metric) -> list[float]:
+    if kind != OVERHEAD:
+        values = list(intervals.values(run, point, metric).values())
+    elif (baseline := run.baseline_of(point)) and not failed(run, baseline):
+        values = run.ratios(point, metric)
+    else:
+        values = []
+    return values if kind == COUNT else [math.log(value) for value in values if value > 0]
+
+
+def _side(measured: Measured, kind: str, metric: Metric) -> Side:
+    runs = [values for run, point in measured if (values := _values(run, point, kind, metric))]
+    if kind == COUNT:
+        return Side(runs)
+    clock = _clock(*measured[0])
+    series = 2 if kind == OVERHEAD else 1
+    drift = series * (BOOT_DEVIATION if clock == INSTRUCTIONS else _SERIES_DRIFT) ** 2
+    if kind == RAW and clock != INSTRUCTIONS and any(run.manifest.emulated for run, _ in measured):
+        drift = _EMULATED_DRIFT**2
+    return Side(runs, drift)
+
+
+def _baselines(measured: Measured) -> set[str]:
+    return {run.manifest.series_of(point).baseline or "nothing" for run, point in measured}
+
+
+def _rows(key: str, base: Measured, new: Measured) -> Iterator[Row]:
+    run, point = base[0]
+    metric = run.manifest.metric_of(point)
+    # A job of both reads and writes has percentiles only for each direction.
+    whole = intervals.values(run, point, metric)
+    timings = [metric] if whole else [metric.toward(direction) for direction in DIRECTIONS]
+    kinds = (RAW, OVERHEAD) if len(_baselines([*base, *new])) == 1 else (RAW,)
+    wanted = [(kind, each) for each in timings for kind in kinds]
+    for kind, each in (*wanted, (COUNT, MAPS), (COUNT, COMMANDS), (COUNT, INVALIDATIONS)):
+        was, now = _side(base, kind, each), _side(new, kind, each)
+        if not was.runs or not now.runs:
+            continue
+        exact = _clock(run, point) == INSTRUCTIONS
+        if kind == COUNT:
+            # A whole number for each I/O is the design's doing, and needs no repeats.
+            exact |= each == INVALIDATIONS or all(m == round(m) for m in was.means + now.means)
+        baseline = run.baseline_of(point) if kind == OVERHEAD else None
+        yield Row(key, kind, each, was, now, f"{point.experiment}/{each.column}", exact, baseline)
+
+
+def _widened(rows: Sequence[Row], controls: set[str]) -> tuple[list[Row], Control]:
+    """A control's overhead should not move between the sides. If it does, so can any row."""
+    timings = (row for row in rows if row.kind == OVERHEAD and not row.exact)
+    found = control.assess(
+        [(row.difference, row.rounds) for row in timings if row.point in controls and row.rounds]
+    )
+    # An overhead has the errors of two series.
+    shares = {OVERHEAD: 1, RAW: 0.5, COUNT: 0}
+    rows = [
+        row if row.exact else replace(row, bias=shares[row.kind] * found.bias**2) for row in rows
+    ]
+    return rows, found
+
+
+def _changes(rows: Sequence[Row], controls: set[str], threshold: float) -> Iterator[Change]:
+    groups: dict[str, list[Row]] = {}
+    for row in rows:
+        groups.setdefault(row.group, []).append(row)
+    # A control tells of the drift, but is no result.
+    rows = [row for row in rows if row.point not in controls]
+    # Counts that never vary cannot raise a false alarm, so they take no share of the allowance.
+    uncertain = sum(row.kind != COUNT or bool(row.rounds and row.rounds.variance) for row in rows)
+    no_slower = False
+    for row in rows:
+        change = changes.judge(row, groups[row.group], max(1, uncertain), threshold)
+        worrying = change.verdict in (REGRESSION, *UNDECIDED)
+        if row.kind == RAW:
+            no_slower = row.exact and not worrying
+        elif row.kind == OVERHEAD and no_slower and worrying:
+            change = replace(change, verdict=changes.NOT_GATED, more_runs=None)
+        yield change
+
+
+def _missing(side: str, runs: Sequence[Run], expected: Sequence[str]) -> Iterator[tuple[str, str]]:
     for run in runs:
-        points = {point.key: point for point in run.manifest.points}
+        points = _declared(run)
         for key in expected:
             point = points.get(key)
             short = shortfalls(run, point) if point else {"skipped": "not in its plan"}
-            for kind in {"skipped", "failed", "incomplete"} & set(short):
-                yield f"{key} is missing from the {side} run {run.name}: {short[kind]}"
+            for kind in ("skipped", "failed", "incomplete", "unreported"):
+                if kind in short:
+                    yield key, f"{key} is missing from the {side} run {run.name}: {short[kind]}"
 
 
-def _too_noisy(comparison: Comparison, base: Sequence[Run]) -> Iterator[str]:
-    """Points of which no timing could show the threshold. Overheads speak for their baseline."""
-    timings = [change for change in comparison.changes if change.kind != COUNT]
-    settled = {change.point for change in timings if change.verdict not in (TOO_NOISY, SUSPECT)}
-    overheads = {change.point for change in timings if change.kind == OVERHEAD}
-    for key, measured in _measured(base).items():
-        if key in overheads and (baseline := measured[0][0].baseline_of(measured[0][1])):
-            settled |= {baseline.key} - overheads
-    # Overheads cannot see everything slow down alike.
-    settled -= {change.point for change in timings if change.verdict == SUSPECT}
-    for key in dict.fromkeys(change.point for change in timings if change.point not in settled):
-        yield f"{key} is too noisy to show a change of {comparison.threshold_percent:g}%"
+def _planned(runs: Sequence[Run], unusable: Mapping[str, str]) -> dict[str, None]:
+    return {
+        key: None
+        for run in runs
+        for key, point in _declared(run).items()
+        if point.experiment not in unusable and not _is_control(run, point)
+    }
+
+
+def _check_pair(comparison: Comparison, key: str, base: Measured, new: Measured) -> None:
+    if (was := conditions.modes(base)) != (now := conditions.modes(new)):
+        comparison.faults.append(f"{key} ran in another mode: {was} against {now}")
+    if len(_baselines([*base, *new])) > 1:
+        was, now = (" and ".join(sorted(_baselines(side))) for side in (base, new))
+        comparison.warnings.append(
+            f"{key} was measured against {was}, and now against {now}, "
+            "so its overhead is not compared"
+        )
+    if _side(base, COUNT, INVALIDATIONS).runs and not _side(new, COUNT, INVALIDATIONS).runs:
+        comparison.gaps.append(f"{key} has no count of IOTLB invalidations on the new side")
 
 
 def compare(base: Sequence[Run], new: Sequence[Run], threshold_percent: float) -> Comparison:
-    everyone = [*base, *new]
-    comparison = Comparison(threshold_percent, any(run.manifest.emulated for run in everyone))
+    unusable = _other_clocks(base, new)
     old_points, new_points = _measured(base), _measured(new)
-    shared = [key for key in old_points if key in new_points]
+    both = [key for key in old_points if key in new_points]
+    shared = [key for key in both if old_points[key][0][1].experiment not in unusable]
+    if unusable and not shared:
+        reasons = "; ".join(unusable.values())
+        raise UsageError(f"{reasons}. Measure both sides with the same --clock.")
+    comparison = Comparison(threshold_percent, any(run.manifest.emulated for run in (*base, *new)))
+    comparison.clocks = sorted({_clock(*old_points[key][0]) for key in shared})
+    comparison.gaps += unusable.values()
+    controls = {key for key in shared if _is_control(*old_points[key][0])}
     rows = [row for key in shared for row in _rows(key, old_points[key], new_points[key])]
-    # Exact counts cannot raise a false alarm, so they take no share of the allowance.
-    uncertain = max(1, sum(bool(_margin(row.base, row.new, 1)) for row in rows))
-    comparison.changes = [row.judge(uncertain, threshold_percent / 100) for row in rows]
-    comparison.warnings = list(dict.fromkeys(_warnings(base, new)))
-    planned = [p.key for run in everyone for p in run.manifest.points if p.stage == 0]
-    for side, runs in (("base", base), ("new", new)):
-        comparison.objections += _missing(side, runs, list(dict.fromkeys(planned)))
+    rows, checked = _widened(rows, controls)
+    comparison.changes = list(_changes(rows, controls, threshold_percent / 100))
+    found = conditions.warnings((base, new), (old_points, new_points), shared)
+    comparison.warnings = list(dict.fromkeys(found))
+    if checked.differs:
+        comparison.warnings.append(
+            "the control moved between the sides, so the intervals allow for an error of "
+            f"{checked.widening_percent:.1f}%"
+        )
+    planned = _planned(base, unusable)
+    comparison.new_points = [key for key in _planned(new, unusable) if key not in planned]
+    comparison.gaps += (text for _, text in _missing("base", base, list(planned)))
+    for key, text in _missing("new", new, list(planned)):
+        (comparison.faults if key in old_points else comparison.gaps).append(text)
+    # A new point has nothing to be held to, but that it fails is worth knowing.
+    comparison.warnings += (text for _, text in _missing("new", new, comparison.new_points))
     for key in shared:
-        was, now = _modes(old_points[key]), _modes(new_points[key])
-        if was != now:
-            modes = f"{', '.join(sorted(was))} against {', '.join(sorted(now))}"
-            comparison.objections.append(f"{key} ran in another mode: {modes}")
-    comparison.objections += _too_noisy(comparison, base)
+        if key not in controls:
+            _check_pair(comparison, key, old_points[key], new_points[key])
     return comparison

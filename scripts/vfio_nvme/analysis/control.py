@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from scipy.optimize import brentq
 from scipy.special import chdtrc
 
-from .uncertainty import Noise, Rounds
+from .uncertainty import Noise
 
 # For each of two tests: that one control is far off, and that many are a little off.
 _LEVEL = 0.025
@@ -44,9 +44,8 @@ def _bias(errors: Sequence[tuple[float, Noise]]) -> float:
     return float(brentq(excess, least, most)) if excess(least) > 0 else 0
 
 
-def assess(controls: Sequence[Rounds], assumed: Noise) -> Control:
-    """`assumed` is the noise that every interval on this clock already allows for."""
-    errors = [(each.mean, each.noise + assumed) for each in controls if each.count > 1]
+def assess(errors: Sequence[tuple[float, Noise]]) -> Control:
+    """From differences that should be zero, each with the noise that its interval allows for."""
     if not errors:
         return Control()
     chances = [max(noise.chance_of(error), 1e-300) for error, noise in errors]

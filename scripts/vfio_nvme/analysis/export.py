@@ -84,8 +84,7 @@ def _point(reading: Reading, point: Point) -> Iterator[dict[str, Any]]:
 def as_json(reading: Reading) -> dict[str, Any]:
     run, control = reading.run, reading.judgement.control
     sizes = [
-        iotlb.as_json(next(iter(probe.result.steps), None))
-        | asdict(probe.result)
+        iotlb.as_json(probe.result)
         | {"experiment": name, "panel": probe.point.panel, "series": probe.point.series}
         | {"misses_per_io": probe.misses}
         for name in reading.experiments

@@ -1,169 +1,39 @@
-"""Finding the step in latency against pages. Only `estimate` needs more than the standard library.
-
-The medians are regressed on each candidate shape: a sharp step after one of the page counts, or
-the gradual one of a cache that replaces at random, where a share 1 - size/pages of accesses miss.
-"""
+"""The steps in latency against pages: one for each level of the IOTLB."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
-from itertools import combinations, pairwise
-from statistics import fmean, median, pvariance
 
-# Latency medians by number of pages; several where there were repeats.
-Series = Mapping[int, Sequence[float]]
+import numpy as np
+from scipy.stats import kendalltau, mannwhitneyu
+
+from . import step_search
+from .step_noise import Heights, Levels, heights
+from .step_noise import Series as Series
+from .step_search import Shape
+
+STEP, NO_STEP, INCONCLUSIVE = "step", "no step", "inconclusive"
 
 # Clocks tick in steps of up to 10 ns, so a smaller step can be rounding alone.
 _SMALLEST_STEP_NS = 15
-_FALSE_STEPS = 0.02
+# "No step" rules out every step above the larger of these. A miss costs a read from memory.
+_MARGIN_NS, _MARGIN_SHARE = 50, 0.005
+# Noise that wanders about doubles it.
+_FALSE_STEPS = 0.015
 _SPIKE = 6
-_PLAINLY_BETTER = 200
-# From a median absolute deviation to a normal one, and from a mean's variance to a median's.
-_MAD_TO_DEVIATION, _MEDIAN_VARIANCE = 1.4826, math.pi / 2
-
-
-@dataclass(frozen=True)
-class _Line:
-    slope: float
-    residuals: list[float]
-    spread: float
-
-    @property
-    def squares(self) -> float:
-        return sum(residual**2 for residual in self.residuals)
-
-
-def _regress(xs: Sequence[float], ys: Sequence[float]) -> _Line:
-    x_mean, y_mean = fmean(xs), fmean(ys)
-    centred = [(x - x_mean, y - y_mean) for x, y in zip(xs, ys, strict=True)]
-    spread = sum(x * x for x, _ in centred)
-    slope = sum(x * y for x, y in centred) / spread
-    return _Line(slope, [y - slope * x for x, y in centred], spread)
-
-
-@dataclass(frozen=True)
-class Fit:
-    last_fit: int
-    first_miss: int
-    step_ns: float
-    error_ns: float
-    freedom: int
-    candidates: int
-
-    def is_promising(self) -> bool:
-        """Worth measuring more points for."""
-        return self.step_ns > 2 * self.error_ns
-
-
-def _shapes(pages: Sequence[int], levels: Sequence[float]) -> Iterator[tuple[float, int, _Line]]:
-    for last in range(len(pages) - 1):
-        sharp = _regress([float(count > pages[last]) for count in pages], levels)
-        yield sharp.squares, last, sharp
-        if 0 < last < len(pages) - 2:
-            gradual = _regress([max(0, 1 - pages[last] / count) for count in pages], levels)
-            # It has to be clearly the better one.
-            yield 2 * gradual.squares, last, gradual
-
-
-def _best_shape(levels: Mapping[int, float]) -> tuple[int, _Line]:
-    _, last, line = min(_shapes(list(levels), list(levels.values())), key=lambda shape: shape[0])
-    return last, line
-
-
-def _without_spike(levels: dict[int, float]) -> dict[int, float]:
-    """Drop one point that stands far above its neighbours: a cold or disturbed measurement."""
-    pages, values = list(levels), list(levels.values())
-    if len(pages) < 5:
-        return levels
-    height, index = max(
-        (values[n] - max(values[abs(n - 1)], values[n + 1]), n) for n in range(len(pages) - 1)
-    )
-    rest = {count: level for count, level in levels.items() if count != pages[index]}
-    line = _best_shape(rest)[1]
-    noise = math.sqrt(line.squares / (len(rest) - 2))
-    # A first miss that overshoots a little is no spike.
-    return rest if height > max(_SPIKE * noise, _SMALLEST_STEP_NS, line.slope / 2) else levels
-
-
-def _first_level(levels: dict[int, float]) -> dict[int, float]:
-    """Where there are plainly two steps, as with two levels of cache, keep only the first."""
-    pages, values = list(levels), list(levels.values())
-    best, end = _best_shape(levels)[1].squares / _PLAINLY_BETTER, len(pages)
-    for first, second in combinations(range(2, len(pages) - 1), 2):
-        plateaus = values[:first], values[first:second], values[second:]
-        squares = sum(pvariance(plateau) * len(plateau) for plateau in plateaus)
-        rises = [fmean(upper) - fmean(lower) for lower, upper in pairwise(plateaus)]
-        # A drift before a large step is not a step of its own.
-        real = min(rises) >= max(_SMALLEST_STEP_NS, max(rises) / 5)
-        if second - first >= 2 and real and squares < best:
-            best, end = squares, second
-    return {count: levels[count] for count in pages[:end]}
-
-
-def _repeat_variance(series: Series) -> tuple[float, int]:
-    """The variance of a point's median as its repeats show it, with the degrees of freedom."""
-    gaps = [abs(a - b) for v in series.values() for a, b in pairwise(v)]
-    if not gaps:
-        return 0, 0
-    variance = (_MAD_TO_DEVIATION * median(gaps)) ** 2 / 2
-    # A robust scale is worth about a third as many observations.
-    return _MEDIAN_VARIANCE * variance / median(map(len, series.values())), len(gaps) // 3
-
-
-def can_decide(series: Series) -> bool:
-    """Whether there are enough points to tell a step from noise."""
-    return len(series) >= 4 or (len(series) >= 2 and _repeat_variance(series)[1] >= 2)
-
-
-def best_fit(series: Series) -> Fit | None:
-    """The likeliest upward step, unless a steady slope explains the medians as well."""
-    if not can_decide(series):
-        return None
-    levels = _first_level(_without_spike({n: median(series[n]) for n in sorted(series)}))
-    pages, values = list(levels), list(levels.values())
-    last, line = _best_shape(levels)
-    slopes = _regress(pages, values), _regress([math.log(count) for count in pages], values)
-    if len(pages) > 2 and any(slope.squares <= line.squares for slope in slopes):
-        return None
-    if line.slope < _SMALLEST_STEP_NS:
-        return None
-    repeat_variance, repeat_freedom = _repeat_variance(series)
-    variance = max(line.squares / max(1, len(pages) - 2), repeat_variance)
-    error = math.sqrt(variance / line.spread)
-    freedom = len(pages) - 2 + repeat_freedom
-    return Fit(pages[last], pages[last + 1], line.slope, error, freedom, len(pages) - 1)
+_MOST_PLACES = 64
+_SOFT_TRIES, _POINTS_FOR_A_SOFT_STEP = 20, 6
 
 
 @dataclass(frozen=True)
 class Step:
     last_fit_pages: int
     first_miss_pages: int
+    # For one translation.
     miss_ns: float
-    # 95% confidence.
+    # Both at 95% confidence. The second is wider than the two counts above where noise blurs them.
     miss_ns_interval: tuple[float, float]
-
-
-def estimate(series: Series, translations_per_io: int = 1) -> Step | None:
-    from scipy.special import stdtrit
-
-    fit = best_fit(series)
-    if not fit:
-        return None
-    # The best of several candidates has to clear a higher bar than a single one would.
-    if fit.step_ns <= stdtrit(fit.freedom, 1 - _FALSE_STEPS / fit.candidates) * fit.error_ns:
-        return None
-    margin = float(stdtrit(fit.freedom, 0.975)) * fit.error_ns
-    low, miss, high = (
-        round((fit.step_ns + side * margin) / translations_per_io, 1) for side in (-1, 0, 1)
-    )
-    return Step(fit.last_fit, fit.first_miss, miss, (low, high))
-
-
-def as_json(step: Step | None) -> dict[str, object]:
-    return asdict(step) if step else dict.fromkeys(each.name for each in fields(Step))
-
-
-STEP, NO_STEP, INCONCLUSIVE = "step", "no step", "inconclusive"
+    size_interval_pages: tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -173,10 +43,133 @@ class Result:
     # Without a step: any larger than this, in a whole I/O's latency, is ruled out.
     ruled_out_ns: float | None = None
     ruled_out_percent: float | None = None
-    # If inconclusive: how many more repeats of every point would probably settle it.
+    # If inconclusive: how many more repeats of every point would probably settle it,
     more_repeats: int | None = None
+    # and the likeliest step, if there is a hint of one.
+    suspected: Step | None = None
+
+
+def can_decide(series: Series) -> bool:
+    """Whether there are enough points to tell a step from noise."""
+    return len(series) >= 4 or (len(series) >= 2 and sum(len(v) - 1 for v in series.values()) >= 4)
+
+
+def _without_spike(series: Series) -> Series:
+    """Drop a point that stands far above all the others: a cold or disturbed measurement."""
+    levels = Levels.of(series)
+    index = int(levels.values.argmax())
+    if len(series) < 5 or index == len(series) - 1:
+        return series
+    rest, value = np.delete(levels.values, index), levels.values[index]
+    noise = float(np.median(abs(np.diff(rest))))
+    above_all = value - rest.max() > max(_SPIKE * noise, _SMALLEST_STEP_NS)
+    # A first miss that overshoots a little is no spike.
+    neighbours = max(levels.values[abs(index - 1)], levels.values[index + 1])
+    if not above_all or value - neighbours <= np.ptp(rest) / 2:
+        return series
+    return {count: values for count, values in series.items() if count != levels.pages[index]}
+
+
+def _holds_by_rank(series: Series, last_fit: int, level: float) -> bool:
+    """A check that assumes nothing of the noise, for a machine that has two speeds."""
+    below = [value for count in series if count <= last_fit for value in series[count]]
+    above = [value for count in series if count > last_fit for value in series[count]]
+    if len(below) == 1:
+        return False
+    if len(above) == 1:
+        # One slow measurement proves nothing, unless the latency was rising towards it.
+        rising = kendalltau(list(series), [v[0] for v in series.values()], alternative="greater")
+        return max(below) < above[0] and len(below) == len(series) - 1 and rising.pvalue < 0.05
+    if max(below) < min(above):
+        return True
+    return bool(mannwhitneyu(above, below, alternative="greater").pvalue <= level)
+
+
+def _is_a_slope(levels: Levels, model: Sequence[Shape]) -> bool:
+    stepped = step_search.squares(levels, [shape.missing for shape in model])
+    slopes = (levels.pages / levels.pages[-1], np.log(levels.pages))
+    return len(levels.pages) > 2 and any(
+        step_search.squares(levels, [s]) <= stepped for s in slopes
+    )
+
+
+def _fit(levels: Levels, model: Sequence[Shape]) -> Heights:
+    return heights(levels, np.array([[shape.missing for shape in model]]))
+
+
+def _steps(levels: Levels, model: Sequence[Shape], translations: int) -> tuple[Step, ...]:
+    fit, pages, steps = _fit(levels, model), [int(count) for count in levels.pages], []
+    for index, shape in enumerate(model):
+        low, miss, high = (
+            round(float(each[0, index]) / translations, 1)
+            for each in (fit.low, fit.value, fit.high)
+        )
+        places = step_search.plausible_places(levels, model, shape)
+        size = pages[min(places)], pages[max(places) + 1]
+        steps.append(Step(pages[shape.last], pages[shape.last + 1], miss, (low, high), size))
+    return tuple(steps)
+
+
+def _is_proven(series: Series, levels: Levels, model: Sequence[Shape], level: float) -> bool:
+    fit, soft = _fit(levels, model), sum(not shape.sharp for shape in model)
+    # With few points, several soft steps can trace any drift.
+    if soft and len(model) > 1 and len(series) < _POINTS_FOR_A_SOFT_STEP * len(model):
+        return False
+    # The best of several places and shapes has to clear a higher bar than a single one would.
+    tries = (len(series) - 1) * len(model) * (_SOFT_TRIES if soft else 1)
+    if fit.value.min() < _SMALLEST_STEP_NS or fit.chance.max() > level / tries:
+        return False
+    # Without repeats, nothing else tells a steady drift from the noise.
+    if not levels.freedom and len(series) > len(model) + 3:
+        drift = np.linspace(0, 1, len(series))
+        beside = heights(levels, np.array([[*(shape.missing for shape in model), drift]]))
+        if beside.chance[0, :-1].max() > level / 2:
+            return False
+    lasts = (int(levels.pages[shape.last]) for shape in model)
+    return not _is_a_slope(levels, model) and all(_holds_by_rank(series, n, level) for n in lasts)
+
+
+def _without_a_step(levels: Levels, likeliest: Sequence[Shape], translations: int) -> Result:
+    count, typical = len(levels.pages), float(np.median(levels.values))
+    spread = np.linspace(0, count - 2, min(count - 1, _MOST_PLACES)).round()
+    places = sorted({*map(int, spread), *(shape.last for shape in likeliest)})
+    fit = heights(levels, np.array([[step_search.sharp(levels, n).missing] for n in places]))
+    # Many small rises can add up to a miss's cost.
+    third = math.ceil(count / 3)
+    rise = float(np.median(levels.values[-third:]) - np.median(levels.values[:third]))
+    largest = max(float(fit.high.max()), rise, 0)
+    ruled_out = round(largest, 1), round(100 * largest / typical, 2)
+    margin = max(_MARGIN_NS, _MARGIN_SHARE * typical)
+    if largest <= margin:
+        return Result(NO_STEP, (), *ruled_out)
+    hint = _steps(levels, likeliest, translations)[0] if likeliest else None
+    if hint and (hint.miss_ns_interval[0] <= 0 or _is_a_slope(levels, likeliest)):
+        hint = None
+    # Intervals shrink with the root of the repeats: until the widest is half the margin, or
+    # until the suspected step is twice its own.
+    shrink = 2 * float((fit.high - fit.value).max()) / margin
+    if hint:
+        shrink = 2 * (hint.miss_ns - hint.miss_ns_interval[0]) / hint.miss_ns
+    repeats = float(np.median(levels.repeats))
+    more = max(math.ceil(repeats * (shrink**2 - 1)), math.ceil(repeats / 2), 2)
+    return Result(INCONCLUSIVE, (), *ruled_out, more, hint)
 
 
 def analyse(series: Series, translations_per_io: int = 1, level: float = _FALSE_STEPS) -> Result:
-    step = estimate(series, translations_per_io)
-    return Result(STEP, (step,)) if step else Result(INCONCLUSIVE)
+    """`level` is the chance of a false step that is allowed."""
+    if not can_decide(series):
+        return Result(INCONCLUSIVE)
+    series = _without_spike(series)
+    levels = Levels.of(series)
+    models = step_search.models(levels)
+    for model in models:
+        if _is_proven(series, levels, model, level):
+            return Result(STEP, _steps(levels, model, translations_per_io))
+    likeliest: list[Shape] = next((model for model in models if len(model) == 1), [])
+    return _without_a_step(levels, likeliest, translations_per_io)
+
+
+def as_json(result: Result) -> dict[str, object]:
+    """The first step's fields stand at the top as well, and are null without one."""
+    absent = dict.fromkeys(each.name for each in fields(Step))
+    return (asdict(result.steps[0]) if result.steps else absent) | asdict(result)

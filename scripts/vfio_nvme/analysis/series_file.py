@@ -1,18 +1,24 @@
-"""Reading `pages,median_ns` as people and spreadsheets save it."""
+"""Reading `pages,median_ns`, or a run's results.csv, as people and spreadsheets save it."""
 
 import csv
 import io
 import math
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import fmean, median
 
 from ..errors import UsageError
+from ..run.metrics import MISSES
 
 _DELIMITERS = (",", ";", "\t", "|", " ")
 _PAGES, _MEDIAN, _SERIES = "pages", "medianns", "series"
+_MISSES = "iotlbmissesperio"
+# What marks the tool's own results.csv, whose pages are in the column x.
+_OWN = {"experiment", "panel", "series", "x", "status", "role", "batch", "job", _MEDIAN}
+_SMALL_PAGE = 4096
 _SHORTEST_PLAUSIBLE_NS = 100
 # One mark before exactly three digits is a decimal mark in some locales and grouping in others.
 _AMBIGUOUS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
@@ -27,6 +33,17 @@ class _Row:
     pages: str
     median: str
     series: str
+    misses: str
+    cells: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Sweep:
+    name: str
+    medians: dict[int, list[float]]
+    # IOTLB misses for each I/O, by pages, where they were counted.
+    misses: dict[int, float] = field(default_factory=dict)
+    translations_per_io: int = 1
 
 
 def _decoded(path: Path) -> str:
@@ -66,7 +83,8 @@ def _table(path: Path, text: str) -> tuple[str, list[str], list[tuple[int, list[
         except csv.Error as error:
             raise UsageError(f"{path} is not a CSV file: {error}.") from None
         for index, (_, cells) in enumerate(records):
-            if {_PAGES, _MEDIAN} <= set(names := _names(cells)):
+            names = _names(cells)
+            if {_PAGES, _MEDIAN} <= set(names) or set(names) >= _OWN:
                 rows = [
                     (line, cells)
                     for line, cells in records[index:]
@@ -94,14 +112,19 @@ def _rows(path: Path, text: str) -> tuple[str, list[_Row]]:
                 f"Put numbers that contain {delimiter!r} in quotes."
             )
         named = dict(zip(names, cells, strict=False))
-        pages, median = (_bare(named.get(name, "")) for name in (_PAGES, _MEDIAN))
-        rows.append(_Row(line, pages, median, named.get(_SERIES, "")))
+        own = set(names) >= _OWN
+        columns = "x" if own else _PAGES, _MEDIAN, _MISSES
+        pages, latency, misses = (_bare(named.get(name, "")) for name in columns)
+        named = {name: _bare(named.get(name, "")) for name in names} if own else named
+        parts = ("experiment", "panel", _SERIES) if own else (_SERIES,)
+        series = "/".join(named.get(name, "") for name in parts)
+        rows.append(_Row(line, pages, latency, series, misses, named if own else {}))
     return delimiter, rows
 
 
 def _decimal_mark(path: Path, delimiter: str, rows: Sequence[_Row]) -> str:
     for row in rows:
-        for cell in (row.pages, row.median):
+        for cell in (row.pages, row.median, row.misses, row.cells.get("iops", "")):
             marks = re.findall("[.,]", cell)
             if len(marks) > 1 and len(set(marks)) == 1:
                 return _OTHER_MARK[marks[0]]
@@ -124,9 +147,11 @@ def _decimal_mark(path: Path, delimiter: str, rows: Sequence[_Row]) -> str:
 def _number(path: Path, line: int, name: str, cell: str, decimal: str) -> float:
     mark, group = re.escape(decimal), re.escape(_OTHER_MARK[decimal])
     pattern = rf"\+?(\d+|\d{{1,3}}({group}\d{{2,3}})*{group}\d{{3}})({mark}\d*)?([eE][-+]?\d+)?"
-    value = 0.0
+    value = -1.0
     if re.fullmatch(pattern, cell):
         value = float(cell.replace(_OTHER_MARK[decimal], "").replace(decimal, "."))
+    if name == MISSES.column and value == 0:
+        return 0
     if not 0 < value < 1e15 or (name == "pages" and value != math.floor(value)):
         kind = "whole number" if name == "pages" else "number"
         raise UsageError(f"{path}, line {line}: {name} is {cell!r}, not a {kind} above 0.")
@@ -135,32 +160,84 @@ def _number(path: Path, line: int, name: str, cell: str, decimal: str) -> float:
 
 def _one_series(path: Path, rows: list[_Row], wanted: str | None) -> list[_Row]:
     names = list(dict.fromkeys(row.series for row in rows))
-    if wanted is None and len(names) <= 1:
-        return rows
-    if wanted not in names:
+    found = [name for name in names if wanted in (None, name)]
+    if rows and rows[0].cells and wanted not in names:
+        found = [name for name in names if wanted is None or f"/{name}".endswith(f"/{wanted}")]
+        # Of a run's probes, the one that is meant to find the size.
+        found = [name for name in found if name.startswith("iotlb/")] or found
+        found = [name for name in found if not name.endswith("/none")] or found
+    if len(found) > 1 or (wanted is not None and not found):
         listed = ", ".join(map(repr, names))
         raise UsageError(f"{path} has the series {listed}. Choose one of them with --series.")
-    return [row for row in rows if row.series == wanted]
+    return [row for row in rows if row.series in found]
 
 
-def read(
-    path: Path, series: str | None = None, decimal: str | None = None
-) -> dict[int, list[float]]:
-    delimiter, rows = _rows(path, unicodedata.normalize("NFKC", _decoded(path)))
-    rows = _one_series(path, rows, series)
-    decimal = decimal or _decimal_mark(path, delimiter, rows)
-    medians: dict[int, list[float]] = {}
-    for row in rows:
-        pages = int(_number(path, row.line, "pages", row.pages, decimal))
-        medians.setdefault(pages, []).append(
-            _number(path, row.line, "median_ns", row.median, decimal)
+def _probe_rows(path: Path, rows: list[_Row]) -> list[_Row]:
+    """Of a run's results, the IOTLB probes: only they have references. Not what failed."""
+    probes = {row.series for row in rows if row.cells["role"] == "reference"}
+    if not probes:
+        raise UsageError(f"{path} has the results of no IOTLB probe. Run the experiment iotlb.")
+    if len({row.cells.get("run") for row in rows if row.series in probes}) > 1:
+        raise UsageError(f"{path} has the results of several runs. Give it one run's own.")
+    return [
+        row
+        for row in rows
+        if row.series in probes
+        and row.cells["role"]
+        and (row.cells["role"] == "reference" or "failed" not in row.cells["status"])
+    ]
+
+
+def _in_job_order(row: _Row) -> tuple[str, int, str]:
+    return row.cells["batch"], len(row.cells["job"]), row.cells["job"]
+
+
+def _latencies(path: Path, rows: Sequence[_Row], decimal: str) -> Iterator[tuple[_Row, float]]:
+    """A run's are rid of drift, each by the reference that precedes it in its batch."""
+    if not (rows and rows[0].cells):
+        yield from ((r, _number(path, r.line, "median_ns", r.median, decimal)) for r in rows)
+        return
+    references: dict[str, float] = {}
+    pairs = []
+    for row in sorted((row for row in rows if row.cells["role"] != "counted"), key=_in_job_order):
+        latency = _number(path, row.line, "median_ns", row.median, decimal)
+        if row.cells["role"] == "reference":
+            references[row.cells["batch"]] = latency
+        elif reference := references.get(row.cells["batch"]):
+            pairs.append((row, latency, reference))
+    typical = median(reference for *_, reference in pairs) if pairs else 0
+    yield from ((row, latency / reference * typical) for row, latency, reference in pairs)
+
+
+def _translations(path: Path, rows: Sequence[_Row], decimal: str) -> int:
+    """With aliases, each 4 KiB of an I/O has a translation of its own."""
+    for row in (row for row in rows if row.cells.get("dmaaliases", "").strip("0.,")):
+        speed, iops = (
+            _number(path, row.line, name, row.cells.get(name.replace("_", ""), ""), decimal)
+            for name in ("bytes_per_second", "iops")
         )
-    if (
-        medians
-        and (longest := max(max(each) for each in medians.values())) < _SHORTEST_PLAUSIBLE_NS
-    ):
+        return max(1, round(speed / iops / _SMALL_PAGE))
+    return 1
+
+
+def read(path: Path, series: str | None = None, decimal: str | None = None) -> Sweep:
+    delimiter, rows = _rows(path, unicodedata.normalize("NFKC", _decoded(path)))
+    rows = _one_series(path, _probe_rows(path, rows) if rows and rows[0].cells else rows, series)
+    decimal = decimal or _decimal_mark(path, delimiter, rows)
+    pages = {row.line: int(_number(path, row.line, "pages", row.pages, decimal)) for row in rows}
+    medians: dict[int, list[float]] = {}
+    for row, latency in _latencies(path, rows, decimal):
+        medians.setdefault(pages[row.line], []).append(latency)
+    longest = max((latency for each in medians.values() for latency in each), default=math.inf)
+    if longest < _SHORTEST_PLAUSIBLE_NS:
         raise UsageError(
             f"{path}: no median_ns is above {longest:g}, which no I/O is in nanoseconds. "
             "Convert the column, or if its mark groups thousands, name the other with --decimal."
         )
-    return medians
+    counted: dict[int, list[float]] = {}
+    for row in (row for row in rows if row.misses):
+        count = _number(path, row.line, MISSES.column, row.misses, decimal)
+        counted.setdefault(pages[row.line], []).append(count)
+    misses = {count: fmean(values) for count, values in sorted(counted.items())}
+    name = rows[0].series if rows else ""
+    return Sweep(name, medians, misses, _translations(path, rows, decimal))

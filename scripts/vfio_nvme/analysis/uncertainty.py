@@ -13,7 +13,7 @@ from ..run.rounds import allowing_for_stops, risk_despite_stops
 
 # On the instruction clock, how far one boot is from the typical one, as a standard deviation.
 # Rounds within a boot cannot show this.
-BOOT_DEVIATION = 0.0015
+BOOT_DEVIATION = 0.0012
 # Keeps exactly equal rounds from dividing by zero.
 _TINY = 1e-24
 

@@ -1,6 +1,7 @@
 """Better, worse, the same or inconclusive: the comparisons within one run."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -23,7 +24,7 @@ _WIDEST_MARGIN_PERCENT = 10.0
 # Rounds can agree by luck, above all on a machine with two speeds. So no verdict takes their
 # variance to be less than this share of what is usual in the experiment.
 _LEAST_VARIANCE = 0.25
-_USUAL_ROUNDS, _MOST_ROUNDS = 5, 10_000
+_USUAL_ROUNDS, _MOST_ROUNDS = 5, 4095
 
 _Key = tuple[str, str, str]
 
@@ -91,12 +92,11 @@ class Judgement:
         members = {key: each for key, each in found.items() if not self._is_control(each.point)}
         copies = [Pair(point) for point in run.manifest.points if self._is_control(point)]
         controls = [each for pair in copies if (each := self._measure(pair))]
-        self._controls = {
-            clock: control.assess(
-                [each.rounds for each in controls if self._clock(each) == clock], _assumed(clock)
-            )
-            for clock in (WALL, INSTRUCTIONS)
-        }
+        errors: dict[str, list[tuple[float, Noise]]] = {WALL: [], INSTRUCTIONS: []}
+        for each in controls:
+            if noise := self._noise(each, each.rounds):
+                errors[self._clock(each)].append((each.rounds.mean, noise))
+        self._controls = {clock: control.assess(found) for clock, found in errors.items()}
         variances: dict[tuple[str, str], list[float]] = {}
         for each in (*members.values(), *controls):
             if each.rounds.count > 1:
@@ -207,14 +207,15 @@ class Judgement:
         return SAME if 100 * furthest <= self._margin(measured) else INCONCLUSIVE
 
     def _more_rounds(self, measured: _Measured, level: float) -> int | None:
-        done = count = measured.rounds.count
+        done = measured.rounds.count
         if done == 1:
             return _USUAL_ROUNDS - done
-        while count < _MOST_ROUNDS:
-            count = math.ceil(count * 1.1)
-            if self._kind(measured, count, level) != INCONCLUSIVE:
-                return count - done
-        return None
+
+        def settles(more: int) -> bool:
+            return self._kind(measured, done + more, level) != INCONCLUSIVE
+
+        more = bisect_left(range(_MOST_ROUNDS), True, key=settles)
+        return more if more < _MOST_ROUNDS else None
 
     def _round_seconds(self, measured: _Measured) -> float:
         return sum(

@@ -1,0 +1,138 @@
+"""How often `compare` is wrong, on both clocks, with runs that are simulated in memory."""
+
+import math
+import random
+from itertools import permutations
+
+import pytest
+
+import simulated
+from vfio_nvme.analysis import compare_text
+from vfio_nvme.analysis.compare import compare
+from vfio_nvme.errors import UsageError
+from vfio_nvme.run.results import COUNTED, TIMED, Sample
+
+WALL = simulated.manifest(rounds=6)
+INSTRUCTIONS = simulated.manifest(panels=2, rounds=2, controls=1, clock="instructions")
+
+
+def drawn(g, noise, *, own=0, common=0, factors=None, plan=WALL):
+    """`own` is how far each series is off for a whole run, and `common` all of them together."""
+    shift = g.gauss(0, common)
+    offsets = {
+        p.key: shift + g.gauss(0, own) + math.log((factors or {}).get(p.series, 1))
+        for p in plan.points
+    }
+    draw = noise if callable(noise) else lambda g, _: g.gauss(0, noise)
+    return simulated.run(plan, lambda p, n: offsets[p.key] + draw(g, n))
+
+
+def outcomes(trials, runs, threshold, noise, factors=None, **drift):
+    g = random.Random(0)
+    return [
+        compare(
+            [drawn(g, noise, **drift) for _ in range(runs)],
+            [drawn(g, noise, factors=factors, **drift) for _ in range(runs)],
+            threshold,
+        ).verdict
+        for _ in range(trials)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("runs", "noise", "drift"),
+    [
+        (1, 0.005, {"own": 0.02}),
+        (2, 0.005, {"own": 0.02}),
+        (2, 0.1, {"own": 0.1}),
+        (3, 0.01, {"common": 0.1}),
+        *((1, noise, {}) for noise in simulated.NOISES.values()),
+    ],
+)
+def test_false_alarms_stay_under_five_percent_even_at_threshold_0(runs, noise, drift):
+    assert outcomes(140, runs, 0, noise, **drift).count("regression") <= 7
+
+
+def test_more_runs_never_find_less():
+    found = [outcomes(60, n, 5, 0.03, {"strict": 1.1}).count("regression") for n in (1, 2, 3)]
+    assert 30 < found[0] <= found[1] <= found[2]
+    assert found[2] >= 57
+
+
+@pytest.mark.parametrize("factors", [{"strict": 1.055}, dict.fromkeys(simulated.SERIES, 1.055)])
+def test_a_true_regression_seldom_passes(factors):
+    assert outcomes(100, 1, 5, 0.005, factors, own=0.02).count("pass") <= 5
+
+
+def test_a_control_that_moves_widens_every_interval():
+    g, plan = random.Random(0), simulated.manifest(panels=4, rounds=6, controls=4)
+    sides = [[[drawn(g, 0.005, own=0.1, plan=plan)] for _ in "ab"] for _ in range(20)]
+    found = [compare(*pair, 5) for pair in sides]
+    assert all("the control moved" in each.warnings[0] for each in found)
+    assert sum(bool(each.regressions) for each in found) <= 4
+
+
+def booted(seed, **factors):
+    return [drawn(random.Random(seed), 0.0005, own=0.0005, factors=factors, plan=INSTRUCTIONS)]
+
+
+def test_ten_boots_on_the_instruction_clock_pass_in_every_pair():
+    boots = [booted(seed) for seed in range(9)] + [booted(9, lazy=1.004)]
+    assert {compare(*pair, 1).verdict for pair in permutations(boots, 2)} == {"pass"}
+
+
+@pytest.mark.parametrize("changed", [("none",), ("lazy",), simulated.SERIES])
+def test_three_percent_more_instructions_fail(changed):
+    comparison = compare(booted(0), booted(1, **dict.fromkeys(changed, 1.03)), 1)
+    assert {change.point.split("/")[2] for change in comparison.regressions} == set(changed)
+    text = compare_text.render(comparison, "table", gate=True)
+    assert "(instructions)" in text
+    assert "µs" not in text
+
+
+def test_a_cheaper_baseline_is_no_regression_in_instructions():
+    assert compare(booted(0), booted(1, none=0.9), 1).verdict == "pass"
+
+
+def test_clocks_are_never_compared():
+    wall = [drawn(random.Random(0), 0.001)]
+    for base, new in ((wall, booted(0)), (wall, wall + booted(0))):
+        with pytest.raises(UsageError, match="different clocks: wall against instructions"):
+            compare(base, new, 5)
+
+
+def test_invalidations_are_compared_as_a_count():
+    def counted(seed, value):
+        (run,) = booted(seed)
+        if value is not None:
+            row = {"iotlb_invalidations_per_io": value}
+            run.samples.append(Sample("e/p0/lazy", -1, COUNTED, row))
+        return [run]
+
+    found = [compare(counted(0, 0.004), counted(1, n), 1).verdict for n in (0.011, 1.002, None)]
+    assert found == ["pass", "regression", "inconclusive"]
+
+
+def test_a_failed_point_gives_no_row_and_fails_the_gate():
+    new = booted(1, strict=2)
+    new[0].failures["e/p0/strict", TIMED] = "bad magic header"
+    comparison = compare(booted(0), new, 1)
+    assert {change.point for change in comparison.regressions} == {"e/p1/strict"}
+    assert comparison.faults == ["e/p0/strict is missing from the new run run: bad magic header"]
+
+
+def test_a_drive_in_another_state_is_warned_of():
+    def state(celsius=40, **recorded):
+        run = drawn(random.Random(0), 0.001, plan=simulated.manifest())
+        if recorded:
+            run.manifest.machines[""]["drives"][0]["state"] = recorded
+        for sample in run.samples:
+            sample.row["celsius_before"] = celsius
+        return [run]
+
+    base = state(write_cache="on", apst=False, aspm=None)
+    assert compare(base, state(65, write_cache="off", apst=False, aspm="L1"), 5).warnings == [
+        "drive write_cache differs: on against off",
+        "drive temperature differs: 40 °C against 65 °C",
+    ]
+    assert compare(state(43), base, 5).warnings == []
