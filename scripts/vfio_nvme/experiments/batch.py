@@ -30,6 +30,10 @@ _PATIENCE_SECONDS = 300
 _SLOWEST_FILL_BYTES_PER_SECOND = 20 * MIB
 
 
+def _has_one_thread(group: Group) -> bool:
+    return sum(point.threads for point in group.points) == 1
+
+
 @dataclass
 class BatchRunner:
     """What a platform's batches have in common."""
@@ -65,6 +69,10 @@ class BatchRunner:
             record["jobs"][job.name] = job.record() | {"driver": series.driver, "domain": domain}
         # That clock leaps ahead whenever the guest waits, so no timeout on it means anything.
         timeout = _PATIENCE_SECONDS + 10 * estimates.seconds(self.manifest, [batch])
+        wrapper: Sequence[str] = ()
+        if self._counts_instructions(points[0]) and all(map(_has_one_thread, batch)):
+            # Or fio's own threads and the kernel's workers would run in some jobs and not others.
+            wrapper = ("chrt", "--fifo", "1")
         each_job = counted if self.drives.dedicated and points[0].threads == 1 else None
         sections = [
             (name, options | (each_job.around(name) if each_job else {}))
@@ -77,7 +85,7 @@ class BatchRunner:
                 self.engine,
                 timeout=None if self._counts_instructions(points[0]) else timeout,
                 read_only=not writes,
-                wrapper=counted.wrapper if counted and not each_job else (),
+                wrapper=counted.wrapper if counted and not each_job else wrapper,
             )
         except JobError:
             self.drives.take_back()
@@ -108,7 +116,7 @@ class BatchRunner:
                 wrong.append("it did not take turns")
             if wrong:
                 raise JobError(f"fio did not run what was asked for: {'; '.join(wrong)}.")
-            timed = job.role != COUNTED and job.runtime and self._counts_instructions(job.point)
+            timed = job.runtime and self._counts_instructions(job.point)
             if timed and (reason := checks.inexactness(job.point, row)):
                 raise JobError(reason)
         if histograms:

@@ -9,6 +9,7 @@ from ..run import jobfile
 from ..run.fio_output import STATS
 from ..run.jobfile import Options
 from ..run.manifest import Manifest, Point
+from ..run.metrics import INSTRUCTIONS
 from ..run.results import COUNTED, REFERENCE, TIMED
 from .drives import Drives
 from .schedule import COUNTING, Batch, Group, Schedule
@@ -24,6 +25,8 @@ EVERY_JOB = {
 }
 _MOST_LOGGED_IOPS = {True: 100_000, False: 1_000_000}
 _FEWEST_LOG_ENTRIES = 1024
+# Whole flush queues, so that a lazy job's count does not depend on how fast it ran.
+_COUNTED_IOS = 2048
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ class Job:
     def runtime(self) -> float:
         """0 for a job that ends after a number of I/Os or bytes."""
         options = self.point.options
-        timed = options.get("time_based", "0") != "0"
+        timed = options.get("time_based", "0") != "0" and self.role != COUNTED
         return jobfile.duration(options.get("runtime", "0")) * self.group.stretch * timed
 
     def record(self) -> dict[str, Any]:
@@ -80,6 +83,9 @@ def _options(manifest: Manifest, job: Job) -> Options:
     if job.role == COUNTED:
         # The counters cannot leave out a ramp.
         options.pop("ramp_time", None)
+    if job.role == COUNTED and manifest.experiments[job.point.experiment].clock == INSTRUCTIONS:
+        options.pop("runtime", None)
+        options |= {"time_based": "0", "number_ios": str(_COUNTED_IOS)}
     if job.logged:
         # Growing the log in mid-run would stall the job.
         seconds = job.runtime or jobfile.duration(options.get("runtime", "0"))

@@ -232,6 +232,10 @@ class Catalogue:
             wish = declared.checked("precision", scale["precision"], percentage)
             experiment.precision = percentage(wish)
         experiment.clock = clock
+        for each in experiment.panels.values():
+            # fio's buckets are up to 1.6% wide, which is coarse on that clock.
+            if clock == INSTRUCTIONS and each.metric == "median" and not experiment.exact_latency:
+                each.metric = "kiops"
         experiment.turn = declared.checked("turn", scale["turn"], jobfile.duration)
         drives = declared.numbers("drives", "1")[0]
         points = []
