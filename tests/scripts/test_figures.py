@@ -36,7 +36,7 @@ def test_an_effect_of_2_percent_shows_beside_one_of_200(tmp_path):
         [label.get_text() for label in axes.get_yticklabels()] for axes in (absolute, overhead)
     ]
     assert labels[0] == ["none", "static", "engine strict"]
-    assert labels[1] == [*labels[0], "control vs static"]
+    assert labels[1] == [*labels[0], "control"]
 
 
 @pytest.mark.parametrize(

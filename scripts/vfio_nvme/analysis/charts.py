@@ -124,7 +124,7 @@ def _relative(readings: Sequence[Reading], name: str, panel: str, chart: Chart) 
         }
         against = next(iter(usual)) if len(usual) == 1 else "its baseline"
         for index, (curve, label) in enumerate(zip(curves, labels, strict=True)):
-            if label and label != against:
+            if label and label != against and not curve.series.control:
                 curves[index] = replace(curve, label=f"{curve.label} vs {label}")
             elif not curve.reading.run.baseline_of(curve.points[0]):
                 curves[index] = replace(curve, absence="baseline")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from ..amounts import time_span
 from ..run.manifest import Point
 from ..run.metrics import Metric
 from . import words
@@ -57,7 +58,7 @@ def leaning(verdict: Verdict, metric: Metric) -> str:
 
 
 def more_measuring(rounds: int, seconds: float | None) -> str:
-    time = f" ({words.duration(seconds)} of measuring)" if seconds else ""
+    time = f" ({time_span(max(1, seconds))} of measuring)" if seconds else ""
     return f"About {words.counted(rounds, 'more round')}{time} would settle it."
 
 

@@ -47,13 +47,6 @@ def amount(value: float, metric: Metric) -> str:
     return f"{number(value, metric)} {metric.unit}"
 
 
-def duration(seconds: float) -> str:
-    for unit, length in (("hours", 3600), ("minutes", 60)):
-        if seconds >= 2 * length:
-            return f"{seconds / length:.0f} {unit}"
-    return f"{max(1, seconds):.0f} s"
-
-
 def sweep_name(sweep: str | None) -> str:
     return _SWEEPS.get(sweep or "", sweep or "")
 
