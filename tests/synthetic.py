@@ -58,7 +58,8 @@ def machine(model="Some SSD", kernel="6.12"):
 def fio_job(name, latency_ns, **more):
     percentiles = {"50.000000": latency_ns, "99.000000": 2 * latency_ns}
     latency = {"N": 3, "mean": latency_ns, "percentile": percentiles}
-    io = {"total_ios": 3, "runtime": 1, "iops": 1e9 / latency_ns, "bw_bytes": 1, "lat_ns": latency}
+    io = {"total_ios": 3, "runtime": 1, "iops": 1e9 / latency_ns, "lat_ns": latency}
+    io["bw_bytes"] = 4096 * io["iops"]
     return {"jobname": name, "groupid": 0, "error": 0, "read": io, **more}
 
 

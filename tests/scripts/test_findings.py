@@ -127,7 +127,7 @@ def test_iommufd_gets_a_plain_answer(measure):
     costs = {"strict": 10_000, "strict-iommufd": 14_600}
     planned = design(series, metric="kiops", clock="instructions", emulated=True)
     text = said(measure(planned, lambda point, _: costs.get(point.series, 2744), noise=0))
-    assert "iommufd costs more than type1 with engine strict (+46%)." in text
+    assert "iommufd costs more than type1 with engine strict (46% higher)." in text
     assert "iommufd costs the same as type1 with static (within 1%)." in text
 
 
@@ -135,8 +135,8 @@ def test_a_mixed_job_has_findings_for_each_direction(measure):
     run = measure(design(MODES, metric="p99"))
     for sample in run.samples:
         sample.row.update(write_p99_ns=3 * sample.row["p99_ns"], p99_ns=None)
-    assert "The read 99th percentile of none is 20.0 µs" in said(run)
-    assert "The write 99th percentile of none is 60.0 µs" in said(run)
+    assert "With none, the read 99th percentile is 20.0 µs" in said(run)
+    assert "With none, the write 99th percentile is 60.0 µs" in said(run)
     assert shortfalls(run, run.manifest.points[0]) == {}
 
 

@@ -92,6 +92,21 @@ def test_fio_before_3_18_is_read_and_fio_2_is_refused_by_version(tmp_path):
         row_of(tmp_path / "old.json")
 
 
+@pytest.mark.parametrize("iops", [None, "12", -1, float("nan"), float("inf")])
+def test_a_figure_that_is_no_number_is_refused(iops):
+    job = fio_job("job", 1000)
+    job["read"]["iops"] = iops
+    with pytest.raises(UsageError, match="a figure is no number"):
+        row_of({"fio version": "fio-3.33", "jobs": [job]})
+
+
+def test_fios_text_output_is_refused_with_the_remedy(tmp_path):
+    command = ["fio", "--name=job", "--ioengine=null", "--size=1m", "--output=out.json"]
+    subprocess.check_call(command, cwd=tmp_path)
+    with pytest.raises(UsageError, match="--output-format=json"):
+        row_of(tmp_path / "out.json")
+
+
 def test_cpu_time_is_weighted_by_each_threads_ios():
     report = {"fio version": "fio-3.33", "jobs": [fio_job("job", 1000)]}
     lines = [{"job": "job", "ios": ios, "cpu_ns_per_io": ns} for ios, ns in ((30, 100), (10, 500))]

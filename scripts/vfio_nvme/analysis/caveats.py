@@ -4,9 +4,15 @@ from collections.abc import Iterator
 
 from ..run.metrics import INSTRUCTIONS, WALL
 from . import words
+from .control import Control
 from .reading import Reading
 from .shortfalls import shortfalls
 
+INTRODUCTION = (
+    "An IOMMU translates and checks every memory address that a drive uses. This run measured the "
+    "same fio jobs under several ways of setting it up. Each way is called a series, and is "
+    "compared with a baseline series."
+)
 EMULATED = (
     "Emulated: measured in a QEMU guest. Counts are exact, but times are an emulator's, "
     "good for rough ratios only. They say nothing of a real drive or IOMMU."
@@ -19,8 +25,9 @@ INSTRUCTION_LIMITS = (
 )
 METHOD = (
     "Brackets hold 95% confidence intervals. A round is one restart of the jobs, and a difference "
-    "is a series over its baseline within each round. Better and worse allow for the number of "
-    "comparisons, so that at most one report in twenty has a false finding."
+    "is a series over its baseline within each round, so it need not be the ratio of the two "
+    "values. Better and worse allow for the number of comparisons, so that at most one report in "
+    "twenty has a false finding."
 )
 TWO_KINDS_OF_STRICT = (
     "The engine's strict and lazy are not the kernel's iommu.strict=1 and iommu.strict=0. The "
@@ -28,6 +35,12 @@ TWO_KINDS_OF_STRICT = (
     "IOMMU. Only the series of the kernel's driver measure those boot options."
 )
 _CONTROL = "The control, a series measured against a copy of itself,"
+
+
+def _containing_zero(control: Control, clock: str) -> str:
+    intervals = words.counted(control.comparisons, "interval")
+    kind = " of instructions" * (clock == INSTRUCTIONS)
+    return f"zero lies in {control.containing_zero} of its {intervals}{kind}"
 
 
 def _clocks(reading: Reading) -> list[str]:
@@ -51,8 +64,8 @@ def warnings(reading: Reading) -> Iterator[str]:
     for clock in _clocks(reading):
         if (control := reading.judgement.control_on(clock)).differs:
             yield (
-                f"{_CONTROL} shows a difference where there can be none: only "
-                f"{control.containing_zero} of its {control.comparisons} intervals contain zero. "
+                f"{_CONTROL} shows a difference where there can be none: "
+                f"{_containing_zero(control, clock)}. "
                 f"Something that rounds do not average out affects this run, so every other "
                 f"interval{' of instructions' * (clock == INSTRUCTIONS)} was widened to allow for "
                 f"an error of {control.widening_percent:.1f}%."
@@ -66,11 +79,8 @@ def notes(reading: Reading) -> Iterator[str]:
     points = reading.run.manifest.points
     for clock in _clocks(reading):
         if (control := reading.judgement.control_on(clock)).comparisons and not control.differs:
-            yield (
-                f"{_CONTROL} shows no difference beyond chance: {control.containing_zero} of its "
-                f"{words.counted(control.comparisons, 'interval')}"
-                f"{' of instructions' * (clock == INSTRUCTIONS)} contain zero."
-            )
+            evidence = _containing_zero(control, clock)
+            yield f"{_CONTROL} shows no difference beyond chance: {evidence}."
     if reading.foreign and any(reading.run.baseline_of(point) for point in points):
         yield (
             "Each file is one measurement, so every difference is inconclusive: it may be noise. "

@@ -11,6 +11,8 @@ from .published import Value
 from .reading import Reading
 from .shortfalls import failed, shortfalls
 
+BASELINE, OTHER_DRIVER = "baseline", "another driver"
+
 
 @dataclass(frozen=True)
 class Curve:
@@ -24,6 +26,8 @@ class Curve:
     values: list[tuple[Point, Estimate]]
     # Why it has no values.
     absence: str = ""
+    # Its baseline, where the axis does not name it.
+    against: str = ""
 
 
 @dataclass(frozen=True)
@@ -74,6 +78,12 @@ def _in_percent(ratio: Estimate | None) -> Estimate | None:
     return Estimate(100 * (ratio.value - 1), low, high)
 
 
+def _published(name: str, panel: str, metric: Metric, curves: Sequence[Curve]) -> list[Value]:
+    """Those within the part of the sweep that the plot has."""
+    ours = {(point.series, point.x) for curve in curves for point in curve.points}
+    return [each for each in published.values(name, panel, metric) if (each.series, each.x) in ours]
+
+
 def _absolute(readings: Sequence[Reading], name: str, panel: str, metric: Metric) -> Chart:
     owner = next(reading for reading in readings if panel in reading.experiments[name].panels)
     experiment, kind = owner.experiments[name], owner.experiments[name].plot
@@ -81,7 +91,7 @@ def _absolute(readings: Sequence[Reading], name: str, panel: str, metric: Metric
     curves = [curve for curve in curves if not curve.series.control]
     # Beside an emulator's times, a real drive's would only suggest a likeness.
     real = not all(reading.run.manifest.emulated for reading in readings)
-    marks = published.values(name, panel, metric) if real else []
+    marks = _published(name, panel, metric, curves) if real else []
     return Chart(
         experiment.panels[panel].title,
         experiment,
@@ -94,12 +104,23 @@ def _absolute(readings: Sequence[Reading], name: str, panel: str, metric: Metric
 
 
 def _published_changes(name: str, panel: str, chart: Chart) -> Iterator[Value]:
-    values = published.values(name, panel, chart.metric)
+    values = _published(name, panel, chart.metric, chart.curves)
     figures = {(each.machine, each.series, each.x): each.value for each in values}
     baselines = {series: each.baseline or "" for series, each in chart.experiment.series.items()}
     for each in values:
         if base := figures.get((each.machine, baselines.get(each.series, ""), each.x)):
             yield replace(each, value=100 * (each.value / base - 1))
+
+
+def _explained(curve: Curve, baseline: str, usual: str) -> Curve:
+    """Name a baseline that is not the usual one, or say why there is no change to draw."""
+    reading, point = curve.reading, curve.points[0]
+    if baseline:
+        named = baseline != usual and not curve.series.control
+        return replace(curve, against=baseline) if named else curve
+    if not reading.run.baseline_of(point):
+        return replace(curve, absence=BASELINE)
+    return replace(curve, absence=OTHER_DRIVER) if reading.crosses_drivers(point) else curve
 
 
 def _relative(readings: Sequence[Reading], name: str, panel: str, chart: Chart) -> Chart:
@@ -119,18 +140,14 @@ def _relative(readings: Sequence[Reading], name: str, panel: str, chart: Chart) 
     else:
         bases = [c.values and c.reading.run.baseline_of(c.points[0]) for c in curves]
         labels = [c.reading.label(b) if b else "" for c, b in zip(curves, bases, strict=True)]
-        usual = {
+        usual = [
             label for c, label in zip(curves, labels, strict=True) if label and not c.series.control
-        }
-        against = next(iter(usual)) if len(usual) == 1 else "its baseline"
-        for index, (curve, label) in enumerate(zip(curves, labels, strict=True)):
-            if label and label != against and not curve.series.control:
-                curves[index] = replace(curve, label=f"{curve.label} vs {label}")
-            elif not curve.reading.run.baseline_of(curve.points[0]):
-                curves[index] = replace(curve, absence="baseline")
-            elif curve.reading.crosses_drivers(curve.points[0]):
-                based = curve.reading.is_baseline(curve.points[0])
-                curves[index] = replace(curve, absence="baseline" if based else "another driver")
+        ]
+        against = next(iter(usual), "its baseline")
+        curves = [
+            _explained(curve, label, against) for curve, label in zip(curves, labels, strict=True)
+        ]
+        against += ", or as named" * (len(set(usual)) > 1)
     measure = "instructions" if metric.unit == "instructions" else metric.name
     return replace(
         chart,
@@ -148,6 +165,17 @@ def _panels(readings: Sequence[Reading], name: str) -> list[str]:
             p for each in readings for p in each.experiments[name].panels if each.points(name, p)
         )
     )
+
+
+def _jobs_as_rows(charts: Sequence[Chart]) -> list[Chart]:
+    """With one series there is nothing to compare but the jobs."""
+    merged: dict[Metric, Chart] = {}
+    for chart in charts:
+        curves = [replace(curve, label=curve.points[0].panel) for curve in chart.curves]
+        earlier = merged[chart.metric].curves if chart.metric in merged else []
+        title = words.sentence_case(chart.metric.name)
+        merged[chart.metric] = replace(chart, title=title, curves=[*earlier, *curves])
+    return list(merged.values())
 
 
 def results(readings: Sequence[Reading], name: str) -> list[list[Chart]]:
@@ -168,6 +196,8 @@ def results(readings: Sequence[Reading], name: str) -> list[list[Chart]]:
             )
             left.append(chart)
             right.append(_relative(having, name, panel, replace(chart, metric=metric)))
+    if len(readings) == 1 and readings[0].foreign and len(readings[0].experiments[name].series) == 1:
+        return [_jobs_as_rows(left)]
     compared = any(curve.values for chart in right for curve in chart.curves)
     return [left, right] if compared else [left]
 

@@ -94,7 +94,13 @@ def _caption(column: Column) -> list[tuple[str, dict[str, str]]]:
     if first.kind == "distribution":
         parts.append("All rounds together.")
     elif any(estimate.low is not None for _, _, estimate in drawn):
-        cut = any((each.high or 0) > _scale(first, column).reach[1] for _, _, each in drawn)
+        cut = any(
+            (estimate.high or 0) > reach
+            for chart in column
+            for reach in _scale(chart, column).reach[1:]
+            for curve in chart.curves
+            for _, estimate in curve.values
+        )
         parts.append(f"Whiskers: 95% confidence{'; an arrow goes further' * cut}.")
     if _scale(first, column).stretched:
         parts.append("The axis is stretched near zero.")
@@ -156,7 +162,7 @@ def _place(
     listed = [each for each in row if each.kind in _ROW_PLOTS]
     count = max((len(each.curves) for each in listed), default=0)
     lines = max((plots.row_label(c).count("\n") for each in listed for c in each.curves), default=0)
-    height = max(count * (1.9 + 0.9 * lines), _PLOT_HEIGHT * (len(listed) < len(row)))
+    height = max(count * (1.9, 2.7, 3.8, 5)[min(lines, 3)], _PLOT_HEIGHT * (len(listed) < len(row)))
     margin, right = 6.6, 1.2
     if chart.kind in _ROW_PLOTS:
         margin, right = (

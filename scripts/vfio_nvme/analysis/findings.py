@@ -7,7 +7,6 @@ from ..run.manifest import Point
 from ..run.metrics import INSTRUCTIONS, Metric
 from ..run.results import Run
 from . import phrases, step_findings, words
-from .intervals import percent
 from .phrases import Finding, Names
 from .reading import Reading
 from .shortfalls import shortfalls
@@ -29,17 +28,19 @@ _IOMMUFD_COSTS = {
 def _difference(reading: Reading, point: Point, metric: Metric, verdict: Verdict) -> str:
     ratio, level = verdict.ratio, reading.level(point, metric)
     change = f"{phrases.size(ratio.value)} {phrases.direction(ratio.value)}"
-    value = f", at {words.amount(level.value, metric)}" if level else ""
+    # A paired difference is not quite the ratio of two noisy levels, so they would not add up.
+    exact = reading.foreign or metric.unit == "instructions"
+    value = f", at {words.amount(level.value, metric)}" if level and exact else ""
     interval = "" if ratio.low is None else f" ({phrases.span(ratio)})"
     return f"its {metric.name} is {change}{interval}{value}"
 
 
 def _at_one_point(reading: Reading, judged: _Judged, metric: Metric, name: str, base: str) -> str:
     ((point, verdict),) = judged
-    ratio = verdict.ratio
+    change = f"its {metric.name} differs by {verdict.ratio.change()}"
     if verdict.kind == SAME:
         margin = f"to within {verdict.margin_percent:g}%"
-        return f"{name} is the same as {base} {margin}: the difference is {ratio.change()}."
+        return f"{name} is the same as {base} {margin}: {change}."
     difference = _difference(reading, point, metric, verdict)
     if verdict.kind != INCONCLUSIVE:
         return f"{name} is {verdict.kind} than {base}: {difference}."
@@ -48,7 +49,7 @@ def _at_one_point(reading: Reading, judged: _Judged, metric: Metric, name: str, 
     settle = phrases.to_settle(reading, [verdict])
     if lean := phrases.leaning(verdict, metric):
         return f"{name} is probably {lean} than {base}: {difference}. {_UNSURE} {settle}"
-    return f"{name} against {base} is inconclusive: the difference is {ratio.change()}. {settle}"
+    return f"{name} against {base} is inconclusive: {change}. {settle}"
 
 
 def _sizes(reading: Reading, alike: _Judged, metric: Metric) -> str:
@@ -114,9 +115,7 @@ def _comparisons(
 ) -> Iterator[str]:
     describe = _over_a_sweep if reading.experiments[points[0].experiment].sweep else _at_one_point
     for partner in (reading.run.baseline_of, reading.rival):
-        base = partner(points[0])
-        # A kernel series that is itself a baseline has a level, and no cost against the engine.
-        if not base or (reading.crosses_drivers(points[0]) and reading.is_baseline(points[0])):
+        if not (base := partner(points[0])):
             continue
         judged = [(p, v) for p in points if (v := reading.judgement.of(p, metric, partner(p)))]
         if judged:
@@ -132,7 +131,8 @@ def _level(reading: Reading, points: Sequence[Point], metric: Metric, names: Nam
     levels = [(p.x, level.value) for p in points if (level := reading.level(p, metric))]
     sweep = reading.experiments[points[0].experiment].sweep
     alone = reading.foreign and len(reading.experiments[points[0].experiment].series) == 1
-    lead = f"The {metric.name}" + ("" if alone else f" of {names.of(reading, points[0])}")
+    lead = "The" if alone else f"With {names.of(reading, points[0])}, the"
+    lead += f" {metric.name}"
     if not sweep:
         return f"{lead} is {words.amount(levels[0][1], metric)}."
     shown = [f"{words.amount(value, metric)} {words.at(sweep, [x])}" for x, value in levels]
@@ -168,25 +168,22 @@ def _tolerance(reading: Reading, points: Sequence[Point], metric: Metric) -> Ite
     yield f"{reading.label(points[0])} {claim}, where the difference is {ratio.change()}.{doubt}"
 
 
-def _panel(
+def _sentences(
     reading: Reading, series: Sequence[list[Point]], metric: Metric, names: Names
-) -> Iterator[Finding]:
-    measured = [
-        points
-        for points in series
-        if not reading.is_control(points[0]) and any(reading.level(p, metric) for p in points)
-    ]
-    if not measured:
-        return
-    first = measured[0][0]
-    lead, details = _level(reading, measured[0], metric, names), []
-    for points in measured:
-        compared = list(_comparisons(reading, points, metric, names))
-        if not compared and points is not measured[0]:
-            compared = [_level(reading, points, metric, names)]
-        details += [*compared, *_tolerance(reading, points, metric)]
-    title = reading.experiments[first.experiment].panels[first.panel].title
-    yield Finding(f"{title}. {lead}", details)
+) -> Iterator[str]:
+    """Each series against its baseline. One that has none comes with its level."""
+    for points in series:
+        if not reading.is_control(points[0]) and any(reading.level(p, metric) for p in points):
+            compared = list(_comparisons(reading, points, metric, names))
+            yield from compared or [_level(reading, points, metric, names)]
+            yield from _tolerance(reading, points, metric)
+
+
+def _panel(reading: Reading, series: Sequence[list[Point]], names: Names) -> Iterator[Finding]:
+    for first, *_ in series[:1]:
+        measures = reading.measures(first.experiment, first.panel)
+        if details := [text for each in measures for text in _sentences(reading, series, each, names)]:
+            yield Finding(f"{reading.experiments[first.experiment].panels[first.panel].title}:", details)
 
 
 def _iommufd(reading: Reading, name: str) -> Iterator[Finding]:
@@ -203,13 +200,13 @@ def _iommufd(reading: Reading, name: str) -> Iterator[Finding]:
         if alone and (verdict := reading.judgement.of(point, metric)):
             where = [point.panel] * (len(experiment.panels) > 1)
             where += [words.at(experiment.sweep, [point.x])] * bool(experiment.sweep)
-            change = (
-                f"within {verdict.margin_percent:g}%"
-                if verdict.kind == SAME
-                else percent(verdict.ratio.value)
+            ratio = verdict.ratio.value
+            text = f"{phrases.size(ratio)} {phrases.direction(ratio)}"
+            text = f"within {verdict.margin_percent:g}%" if verdict.kind == SAME else text
+            modes = kinds.setdefault(verdict.kind, {})
+            modes.setdefault(reading.label(base), []).append(
+                text + f" in {' '.join(where)}" * bool(where)
             )
-            text = f"{change} in {' '.join(where)}" if where else change
-            kinds.setdefault(verdict.kind, {}).setdefault(reading.label(base), []).append(text)
     details = [
         f"iommufd {claim} "
         + words.listed(f"{mode} ({', '.join(each)})" for mode, each in kinds[kind].items())
@@ -231,8 +228,7 @@ def of_experiment(reading: Reading, name: str, names: Names) -> list[Finding]:
     found = [
         finding
         for panel in experiment.panels
-        for metric in reading.measures(name, panel)
-        for finding in _panel(reading, reading.points(name, panel), metric, names)
+        for finding in _panel(reading, reading.points(name, panel), names)
     ]
     return [*found, *_iommufd(reading, name)]
 
@@ -259,8 +255,7 @@ def _kernel_costs(reading: Reading, name: str, names: Names) -> Iterator[Finding
             points for points in reading.points(name, panel) if reading.uses_kernel(points[0])
         ]
         if any(reading.rival(points[0]) for points in kernel):
-            for metric in reading.measures(name, panel):
-                yield from _panel(reading, kernel, metric, names)
+            yield from _panel(reading, kernel, names)
 
 
 def headlines(run: Run) -> list[str]:

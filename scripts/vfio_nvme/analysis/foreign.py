@@ -27,7 +27,7 @@ def _add(run: Run, point: Point, baseline: str | None = None) -> Point:
     index = len(experiment.series) % len(_COLOURS)
     series = Series(point.series, _COLOURS[index], baseline=baseline, marker=_MARKERS[index])
     experiment.series.setdefault(point.series, series)
-    experiment.panels.setdefault(point.panel, Panel(point.panel, "kiops"))
+    experiment.panels.setdefault(point.panel, Panel(f"The job {point.panel}", "kiops"))
     run.manifest.points.append(point)
     return point
 

@@ -4,12 +4,13 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ..run.manifest import Point
-from ..run.metrics import METRICS, Metric
+from ..run.metrics import INSTRUCTIONS_PER_IO, METRICS, Metric
 from ..tables import Table
 from . import phrases, words
 from .intervals import percent
 from .reading import Reading
 from .shortfalls import shortfalls
+from .verdicts import INCONCLUSIVE, SAME
 
 
 def _cell(reading: Reading, point: Point, metric: Metric) -> str:
@@ -78,34 +79,44 @@ def _position(values: Sequence[int | str], x: words.Value) -> tuple[bool, int]:
     return (True, values.index(x)) if isinstance(x, str) else (False, x or 0)
 
 
-def instructions(reading: Reading, name: str) -> Table:
+def _added(reading: Reading, point: Point, metric: Metric) -> str:
+    base, verdict = reading.run.baseline_of(point), reading.judgement.of(point, metric)
+    ours, theirs = reading.level(point, metric), base and reading.level(base, metric)
+    if not (verdict and ours and theirs) or reading.crosses_drivers(point):
+        return ""
+    if verdict.kind == SAME:
+        return phrases.short(verdict)
+    doubt = ", inconclusive" * (verdict.kind == INCONCLUSIVE)
+    return f"{round(ours.value) - round(theirs.value):+,} ({percent(verdict.ratio.value)}{doubt})"
+
+
+def instructions(reading: Reading, name: str, *, narrow: bool = False) -> Table:
     """Instructions for each I/O: a row for each series, and what it adds to its baseline."""
     experiment = reading.experiments[name]
     columns = [
         (panel, each) for panel in experiment.panels for each in reading.measures(name, panel)
     ]
-    header = ["Series", "Protection", "Baseline"]
+    header = ["Series", "Baseline"]
     for panel, metric in columns:
-        own = "" if metric.column == "instructions_per_io" else f", {metric.name}"
-        header += [f"{experiment.panels[panel].title}{own} (instructions)", "Over baseline"]
+        title = panel if narrow else experiment.panels[panel].title
+        title += "" if metric == INSTRUCTIONS_PER_IO else f", {metric.name}"
+        header += [title + " (instructions)" * (not narrow), "Over baseline"]
     rows = []
     for series in (series for series, each in experiment.series.items() if not each.control):
-        described, cells, against = reading.series(name, series), [], ""
+        described = reading.series(name, series)
+        row = [
+            described.label,
+            experiment.series[described.baseline].label if described.baseline else "",
+        ]
         for panel, metric in columns:
-            point = next(iter(reading.run.points(name, panel, series)), None)
-            base = point and not reading.crosses_drivers(point) and reading.run.baseline_of(point)
-            verdict = point and base and reading.judgement.of(point, metric)
-            added = ""
-            if point and base and verdict:
-                ours, theirs = (reading.level(each, metric) for each in (point, base))
-                extra = ours.value - theirs.value if ours and theirs else 0
-                added, against = (
-                    f"{extra:+,.0f} ({percent(verdict.ratio.value)})",
-                    reading.label(base),
-                )
-            cells += [_cell(reading, point, metric) if point else "", added]
-        rows.append([described.label, described.protection, against, *cells])
-    return _without_empty_columns(header, rows)
+            points = reading.run.points(name, panel, series)
+            row += (
+                [_cell(reading, points[0], metric), _added(reading, points[0], metric)]
+                if points
+                else ["", ""]
+            )
+        rows.append([*row, "" if narrow else described.protection])
+    return _without_empty_columns([*header, "Protection"], rows)
 
 
 def glossary(readings: Iterable[Reading]) -> Table:
@@ -113,7 +124,8 @@ def glossary(readings: Iterable[Reading]) -> Table:
         reading.series(name, series)
         for reading in readings
         for name, experiment in reading.experiments.items()
-        for series in experiment.series
+        for series, each in experiment.series.items()
+        if not each.control
     )
     rows = {(each.label, each.meaning, each.protection): None for each in found if each.meaning}
     return Table(("Series", "What it is", "Protection"), list(rows))

@@ -37,7 +37,7 @@ class Names:
 
 
 def size(ratio: float) -> str:
-    return percent(ratio).lstrip("+-")
+    return "over 99%" if ratio < 0.01 else percent(ratio).lstrip("+-")
 
 
 def direction(ratio: float) -> str:

@@ -16,7 +16,7 @@ from ..run.fio_output import Row
 from ..run.manifest import Point
 from ..run.metrics import METRICS
 from . import published, scales, words
-from .charts import Chart, Curve
+from .charts import BASELINE, OTHER_DRIVER, Chart, Curve
 from .intervals import Estimate, percent
 from .scales import Axes, Scale, plain
 from .shortfalls import shortfalls
@@ -48,7 +48,7 @@ def _axis_label(chart: Chart) -> str:
 
 
 def row_label(curve: Curve) -> str:
-    return wrapped(curve.label, 24)
+    return wrapped(curve.label, 26) + f"\nvs {wrapped(curve.against, 26)}" * bool(curve.against)
 
 
 def _style(curve: Curve) -> dict[str, Any]:
@@ -104,7 +104,8 @@ def _rows(axes: Axes, chart: Chart, scale: Scale) -> Iterator[tuple[int, Curve, 
     for row, curve in enumerate(chart.curves):
         style = {"transform": axes.get_yaxis_transform(), "va": "center", "fontsize": "small"}
         if not curve.values:
-            axes.text(1, row, curve.absence, ha="right", color="#666666", style="italic", **style)
+            place: dict[str, Any] = {"x": 1.02} if curve.absence == BASELINE else {"x": 1, "ha": "right"}
+            axes.text(y=row, s=curve.absence, color="#666666", style="italic", **place, **style)
             continue
         point, estimate = curve.values[0]
         value = estimate.value
@@ -182,9 +183,7 @@ def ceilings(chart: Chart) -> dict[str, float | None]:
 
 
 def _sweep(axes: Axes, chart: Chart, scale: Scale) -> dict[words.Value, float]:
-    curves = [
-        curve for curve in chart.curves if curve.absence not in ("baseline", "another driver")
-    ]
+    curves = [curve for curve in chart.curves if curve.absence not in (BASELINE, OTHER_DRIVER)]
     declared = [
         x for c in chart.curves for x in c.reading.experiments[c.points[0].experiment].values
     ]
@@ -198,7 +197,8 @@ def _sweep(axes: Axes, chart: Chart, scale: Scale) -> dict[words.Value, float]:
         style = _style(curve)
         if any(isinstance(x, str) for x in positions):
             style["linestyle"] = ""
-        _in_legend(axes, curve.label + f" ({curve.absence})" * bool(curve.absence), **style)
+        label = curve.label + f" vs {curve.against}" * bool(curve.against)
+        _in_legend(axes, label + f" ({curve.absence})" * bool(curve.absence), **style)
         # A little apart, so that one series' intervals do not hide another's.
         shift = (index - (len(curves) - 1) / 2) * min(2.5, 10 / len(curves))
         moved = {"transform": offset_copy(axes.transData, axes.figure, shift, units="points")}
@@ -220,7 +220,7 @@ def _sweep(axes: Axes, chart: Chart, scale: Scale) -> dict[words.Value, float]:
 def lines(axes: Axes, chart: Chart, scale: Scale) -> None:
     positions = _sweep(axes, chart, scale)
     for each in chart.published:
-        if each.x in positions and (series := chart.experiment.series.get(each.series)):
+        if series := chart.experiment.series.get(each.series):
             _mark(axes, positions[each.x], each.value, each, series.colour)
     for label, kiops in ceilings(chart).items():
         _in_legend(axes, label, color="black", linestyle=(0, (6, 3)) if kiops else "")

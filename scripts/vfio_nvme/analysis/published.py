@@ -127,7 +127,7 @@ def _change(reading: Reading, name: str, claim: dict[str, Any]) -> tuple[str, st
         if verdict := reading.judgement.of(point, reading.measures(name, point.panel)[0]):
             judged.append((_outcome(verdict, *claim["percent"], emulated=emulated), point, verdict))
     if not judged:
-        return CANNOT_TELL, "This run has no sound measurement of that."
+        return CANNOT_TELL, "This run did not measure that, or only with more threads than CPUs."
     outcome = next(o for o in (DIFFERS, CANNOT_TELL, AGREES) if any(o == j[0] for j in judged))
     alike = [(point, verdict.ratio) for found, point, verdict in judged if found == outcome]
     if outcome == AGREES and len(alike) > 1:
@@ -149,7 +149,7 @@ def _step(reading: Reading, name: str, claim: dict[str, Any]) -> tuple[str, str]
     sizes: Sequence[int] = claim["fit"]
     probes = [p for p in reading.probes(name) if p.point.series == claim["series"] and p.medians]
     if not probes:
-        return CANNOT_TELL, "This run has no sound measurement of that."
+        return CANNOT_TELL, "This run did not measure that."
     if step := next((step for probe in probes for step in probe.result.steps), None):
         # The source measured powers of two only.
         same = any(

@@ -69,10 +69,6 @@ class Reading:
     def is_control(self, point: Point) -> bool:
         return self.run.manifest.series_of(point).control
 
-    def is_baseline(self, point: Point) -> bool:
-        series = self.experiments[point.experiment].series.values()
-        return any(each.baseline == point.series and not each.control for each in series)
-
     def uses_kernel(self, point: Point) -> bool:
         return self.run.manifest.series_of(point).driver == _KERNEL
 

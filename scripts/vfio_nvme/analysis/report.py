@@ -70,6 +70,8 @@ def _opening(readings: Sequence[Reading], names: Names) -> Iterator[Block]:
         for text in caveats.warnings(reading):
             yield Paragraph(_whose(reading, readings) + text, "warning")
     yield Heading("Findings")
+    if not all(reading.foreign for reading in readings):
+        yield Paragraph(caveats.INTRODUCTION)
     for reading in readings:
         found = findings.answers(reading, names) or [
             Finding("Nothing was measured that gives a finding.")
@@ -208,8 +210,10 @@ def _print(reading: Reading) -> None:
             printable(f"{name}: {experiment.title}")
             + f" ({label})" * bool(reading.run.manifest.emulated)
         )
-        listing = listings.instructions if name in _counted(reading) else listings.overview
-        print(listing(reading, name).text(), end="\n\n")
+        if name in _counted(reading):
+            print(listings.instructions(reading, name, narrow=True).text(), end="\n\n")
+        else:
+            print(listings.overview(reading, name).text(), end="\n\n")
     if (short := listings.falling_short(reading)).rows:
         print("* Points that fall short")
         print(Table(short.header[:3], [row[:3] for row in short.rows]).text(), end="\n\n")

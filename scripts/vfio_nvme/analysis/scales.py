@@ -17,10 +17,11 @@ Axes = Any
 # An axis of changes that spans more percent than this is stretched around zero, where it is
 # linear for about _LINEAR percent. An effect of 2% then shows beside one of 200%.
 _STRETCH_BEYOND, _LINEAR = 30, 2.5
-_STRETCHED_TICKS = (2, 10, 50, 200, 1000, 5000)
+# The ticks that fit, by how long the stretched axis is.
+_TICKS = ((5.2, (2, 5, 10, 20, 50)), (8.5, (2, 10, 50, 200, 1000)), (np.inf, (10, 100, 1000, 10_000)))
 # An interval from two rounds can be huge. It ends in an arrow instead of flattening the data.
 _MOST_REACH = 2.5
-_MOST_TICKS = 8
+_MOST_TICKS, _AXIS_CHARACTERS = 12, 41
 
 
 def _stretch(percent: Any) -> Any:
@@ -44,7 +45,10 @@ class Scale:
     def apply(self, axes: Axes, which: str) -> None:
         if self.stretched:
             getattr(axes, f"set_{which}scale")("function", functions=(_stretch, _unstretch))
-            ticks = [0, *(sign * tick for tick in _STRETCHED_TICKS for sign in (-1, 1))]
+            # Labels lie closer on an upright axis.
+            length = (_stretch(self.high) - _stretch(self.low)) * (0.6 if which == "y" else 1)
+            sizes = next(sizes for most, sizes in _TICKS if length <= most)
+            ticks = [0, *(sign * tick for tick in sizes for sign in (-1, 1))]
             ticks = sorted(tick for tick in ticks if max(self.low, -100) <= tick <= self.high)
             labels = [f"{tick:+}".replace("-", "−") if tick else "0" for tick in ticks]
             getattr(axes, f"set_{which}ticks")(ticks, labels)
@@ -108,8 +112,16 @@ def place_sweep(
         axes.set_xlim(-0.5, len(ordered) - 0.5)
     ticks = [value for value in ordered if value in declared]
     labels = [words.sweep_value(sweep, value) for value in ticks]
-    crowded = sum(len(label) + 1 for label in labels) > 40
-    step = -(-len(ticks) // (2 * _MOST_TICKS if crowded else _MOST_TICKS + 4)) if numeric else 1
+    step = -(-len(ticks) // _MOST_TICKS) if numeric else 1
+    # Each tick's place on the axis, in characters.
+    along = axes.transScale + axes.transLimits
+    places = [_AXIS_CHARACTERS * along.transform((positions[value], 1))[0] for value in ticks]
+    crowded = any(
+        right - left < (len(first) + len(second)) / 2 + 0.5
+        for (left, first), (right, second) in pairwise(
+            zip(places[::step], labels[::step], strict=True)
+        )
+    )
     slanted = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
     axes.set_xticks([positions[value] for value in ticks[::step]], labels[::step], **slanted)
     axes.minorticks_off()

@@ -6,7 +6,6 @@ import re
 import subprocess
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -44,17 +43,22 @@ def read_text(path: Path) -> str:
 def _reports(path: Path) -> Iterator[dict[str, Any]]:
     """Each of fio's JSON objects, which fio may put among warnings or a server's greeting."""
     # fio does not escape the control characters in a job's name.
-    text, decoder, end = read_text(path).lstrip(), json.JSONDecoder(strict=False), 0
-    for start in re.finditer(r"(?m)^\{", text):
-        if start.start() >= end:
-            with suppress(ValueError):
-                report, after = decoder.raw_decode(text, start.start())
-                if _VERSION in report:
-                    end = after
-                    yield report
+    text, decoder = read_text(path), json.JSONDecoder(strict=False)
+    end, fault = 0, ""
+    for start in (found.end() - 1 for found in re.finditer(r"(?m)(\A\s*|^)\{", text)):
+        if start < end:
+            continue
+        try:
+            report, after = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            fault = f" (line {error.lineno}: {error.msg})"
+            continue
+        if _VERSION in report:
+            end = after
+            yield report
     rest = text[end:]
     if _VERSION in rest or (end and rest.lstrip().startswith("{")):
-        raise damaged(path, "fio's JSON output")
+        raise damaged(path, f"fio's JSON output{fault}")
     if not end and re.search(r"(?m)^(\d;)?fio-\d", text):
         raise UsageError(f"{path} is fio's text output. Run fio with --output-format=json.")
 
@@ -119,5 +123,5 @@ def rows(outputs: Sequence[tuple[Path, dict[str, Any]]]) -> list[list[Row]]:
     results = [json.loads(line) for line in done.stdout.splitlines()]
     for (path, _), result in zip(outputs, results, strict=True):
         if not result:
-            raise damaged(path, "fio's JSON output with jobs in it")
+            raise damaged(path, "fio's JSON output: it has no job, or a figure is no number")
     return results

@@ -4,6 +4,7 @@
 
 def total(f): map(f // 0) | add;
 def over($divisor): if . != null and ($divisor // 0) > 0 then . / $divisor else null end;
+def figure: if type == "number" and . >= 0 and . < 1e15 then . else error end;
 # Not for an option that may be given without a value: fio leaves those out of its JSON.
 def is_on: . != null and . != "0" and . != "none";
 def host: if .hostname then "\(.hostname):\(.port)" else null end;
@@ -28,7 +29,8 @@ def directions:
   | select((.total_ios // 0) > 0)
   # Under verify_only, fio counts the writes that it only pretends to do, and gives them no time.
   | select($name != "write" or .runtime != 0)
-  | {name: $name, ios: .total_ios, bytes: .io_bytes, runtime, iops, slat_ns, lat_ns,
+  | {name: $name, ios: .total_ios, bytes: .io_bytes, runtime, iops: (.iops | figure),
+     slat_ns, lat_ns,
      bytes_per_second: (.bw_bytes // (.bw // 0) * 1024),
      percentiles: (.lat_ns.percentile // .clat_ns.percentile),
      # Before 3.18 fio had no N, and filed the percentiles of lat_percentiles under clat_ns.
@@ -120,7 +122,7 @@ def last_snapshot:
         error: (map(.error) | max),
         ios: ($io | total(.ios)),
         runtime_ms: ($io | map(.whole) | max),
-        iops: ($io | total((.iops // 0) * .share)),
+        iops: ($io | total(.iops * .share)),
         bytes_per_second: ($io | total(.bytes_per_second * .share)),
         latency_samples: ($io | total(samples(.lat_ns))),
         mean_ns: ($io | mean(.lat_ns)),
