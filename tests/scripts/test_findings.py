@@ -56,6 +56,18 @@ def test_a_series_is_defined_where_it_first_appears_and_only_there(measure):
     assert (text.count(definition), text.index("engine strict")) == (1, text.index(definition))
 
 
+def test_the_report_opens_with_a_sentence_for_each_series(measure):
+    def latency(point, _):
+        slower = {("strict", "read"): 1.4, ("strict", "write"): 1.6, ("static", "write"): 1.2}
+        return 10_000 * slower.get((point.series, point.panel), 1)
+
+    assert said(measure(design(MODES, panels=("read", "write")), latency, noise=0.001)).startswith(
+        "In short: Against none, static is worse in 1 of 2 comparisons (median latency 20% higher) "
+        "and the same to within 5% in 1. "
+        "Against none, engine strict is worse everywhere (median latency 40% to 60% higher)."
+    )
+
+
 def test_a_failed_point_gives_no_finding_and_no_number(measure):
     run = measure(design(MODES))
     run.failures["own/read/strict", TIMED] = "it broke in its last round"
@@ -135,8 +147,8 @@ def test_a_mixed_job_has_findings_for_each_direction(measure):
     run = measure(design(MODES, metric="p99"))
     for sample in run.samples:
         sample.row.update(write_p99_ns=3 * sample.row["p99_ns"], p99_ns=None)
-    assert "With none, the read 99th percentile is 20.0 µs" in said(run)
-    assert "With none, the write 99th percentile is 60.0 µs" in said(run)
+    assert "With the baseline, none, the read 99th percentile is 20.0 µs" in said(run)
+    assert "With the baseline, none, the write 99th percentile is 60.0 µs" in said(run)
     assert shortfalls(run, run.manifest.points[0]) == {}
 
 

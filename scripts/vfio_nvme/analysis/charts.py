@@ -196,7 +196,11 @@ def results(readings: Sequence[Reading], name: str) -> list[list[Chart]]:
             )
             left.append(chart)
             right.append(_relative(having, name, panel, replace(chart, metric=metric)))
-    if len(readings) == 1 and readings[0].foreign and len(readings[0].experiments[name].series) == 1:
+    if (
+        len(readings) == 1
+        and readings[0].foreign
+        and len(readings[0].experiments[name].series) == 1
+    ):
         return [_jobs_as_rows(left)]
     compared = any(curve.values for chart in right for curve in chart.curves)
     return [left, right] if compared else [left]

@@ -6,7 +6,7 @@ from itertools import takewhile
 from ..run.manifest import Point
 from ..run.metrics import INSTRUCTIONS, Metric
 from ..run.results import Run
-from . import phrases, step_findings, words
+from . import overall, phrases, step_findings, words
 from .phrases import Finding, Names
 from .reading import Reading
 from .shortfalls import shortfalls
@@ -17,12 +17,6 @@ _Judged = Sequence[tuple[Point, Verdict]]
 EXACT = "instructions"
 _ORDER = (WORSE, BETTER, SAME, INCONCLUSIVE)
 _UNSURE = "Among so many comparisons, that is still inconclusive."
-_IOMMUFD_COSTS = {
-    WORSE: "costs more than type1 with",
-    BETTER: "costs less than type1 with",
-    SAME: "costs the same as type1 with",
-    INCONCLUSIVE: "cannot be told from type1 by this run with",
-}
 
 
 def _difference(reading: Reading, point: Point, metric: Metric, verdict: Verdict) -> str:
@@ -131,7 +125,9 @@ def _level(reading: Reading, points: Sequence[Point], metric: Metric, names: Nam
     levels = [(p.x, level.value) for p in points if (level := reading.level(p, metric))]
     sweep = reading.experiments[points[0].experiment].sweep
     alone = reading.foreign and len(reading.experiments[points[0].experiment].series) == 1
-    lead = "The" if alone else f"With {names.of(reading, points[0])}, the"
+    series = reading.experiments[points[0].experiment].series.values()
+    role = "the baseline, " * any(each.baseline == points[0].series for each in series)
+    lead = "The" if alone else f"With {role}{names.of(reading, points[0])}, the"
     lead += f" {metric.name}"
     if not sweep:
         return f"{lead} is {words.amount(levels[0][1], metric)}."
@@ -182,43 +178,12 @@ def _sentences(
 def _panel(reading: Reading, series: Sequence[list[Point]], names: Names) -> Iterator[Finding]:
     for first, *_ in series[:1]:
         measures = reading.measures(first.experiment, first.panel)
-        if details := [text for each in measures for text in _sentences(reading, series, each, names)]:
-            yield Finding(f"{reading.experiments[first.experiment].panels[first.panel].title}:", details)
-
-
-def _iommufd(reading: Reading, name: str) -> Iterator[Finding]:
-    """One answer from every series that differs from its baseline in the back end alone."""
-    experiment = reading.experiments[name]
-    kinds: dict[str, dict[str, list[str]]] = {}
-    for point in (point for point in reading.run.manifest.points if point.experiment == name):
-        base, metric = reading.run.baseline_of(point), reading.measures(name, point.panel)[0]
-        own = experiment.series[point.series].options
-        if not base or own.get("iommu_backend") != "iommufd":
-            continue
-        other = experiment.series[base.series].options
-        alone = other != own and other | {"iommu_backend": "iommufd"} == own
-        if alone and (verdict := reading.judgement.of(point, metric)):
-            where = [point.panel] * (len(experiment.panels) > 1)
-            where += [words.at(experiment.sweep, [point.x])] * bool(experiment.sweep)
-            ratio = verdict.ratio.value
-            text = f"{phrases.size(ratio)} {phrases.direction(ratio)}"
-            text = f"within {verdict.margin_percent:g}%" if verdict.kind == SAME else text
-            modes = kinds.setdefault(verdict.kind, {})
-            modes.setdefault(reading.label(base), []).append(
-                text + f" in {' '.join(where)}" * bool(where)
+        if details := [
+            text for each in measures for text in _sentences(reading, series, each, names)
+        ]:
+            yield Finding(
+                f"{reading.experiments[first.experiment].panels[first.panel].title}:", details
             )
-    details = [
-        f"iommufd {claim} "
-        + words.listed(f"{mode} ({', '.join(each)})" for mode, each in kinds[kind].items())
-        + "."
-        for kind, claim in _IOMMUFD_COSTS.items()
-        if kind in kinds
-    ]
-    if details:
-        measures = dict.fromkeys(reading.measures(name, panel)[0] for panel in experiment.panels)
-        measure = words.listed(f"{each.name} in {each.unit}" for each in measures)
-        lead = "What iommufd, VFIO's newer back end, costs against the older type1"
-        yield Finding(f"{lead}, by {measure}:", details)
 
 
 def of_experiment(reading: Reading, name: str, names: Names) -> list[Finding]:
@@ -230,7 +195,7 @@ def of_experiment(reading: Reading, name: str, names: Names) -> list[Finding]:
         for panel in experiment.panels
         for finding in _panel(reading, reading.points(name, panel), names)
     ]
-    return [*found, *_iommufd(reading, name)]
+    return [*found, *overall.iommufd(reading, name)]
 
 
 def answers(reading: Reading, names: Names) -> list[Finding]:
@@ -241,10 +206,11 @@ def answers(reading: Reading, names: Names) -> list[Finding]:
     # Its table says it all, unless there is nothing else to say.
     worded = [n for n in costs if (n, experiments[n].clock) != (EXACT, INSTRUCTIONS)] or costs
     leading = [name for name in worded if experiments[name].headline] or worded
-    found = [each for name in leading for each in of_experiment(reading, name, names)]
+    found = list(overall.in_short(reading, leading, names))
+    found += [each for name in leading for each in of_experiment(reading, name, names)]
     for name in (name for name in costs if name not in leading):
         found += _kernel_costs(reading, name, names) if name in worded else ()
-        found += _iommufd(reading, name)
+        found += overall.iommufd(reading, name)
     return found + [each for name in sizes for each in of_experiment(reading, name, names)]
 
 

@@ -115,8 +115,8 @@ def instructions(reading: Reading, name: str, *, narrow: bool = False) -> Table:
                 if points
                 else ["", ""]
             )
-        rows.append([*row, "" if narrow else described.protection])
-    return _without_empty_columns([*header, "Protection"], rows)
+        rows.append(row)
+    return _without_empty_columns(header, rows)
 
 
 def glossary(readings: Iterable[Reading]) -> Table:

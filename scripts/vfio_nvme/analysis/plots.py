@@ -104,7 +104,9 @@ def _rows(axes: Axes, chart: Chart, scale: Scale) -> Iterator[tuple[int, Curve, 
     for row, curve in enumerate(chart.curves):
         style = {"transform": axes.get_yaxis_transform(), "va": "center", "fontsize": "small"}
         if not curve.values:
-            place: dict[str, Any] = {"x": 1.02} if curve.absence == BASELINE else {"x": 1, "ha": "right"}
+            place: dict[str, Any] = (
+                {"x": 1.02} if curve.absence == BASELINE else {"x": 1, "ha": "right"}
+            )
             axes.text(y=row, s=curve.absence, color="#666666", style="italic", **place, **style)
             continue
         point, estimate = curve.values[0]

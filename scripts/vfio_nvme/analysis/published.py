@@ -135,7 +135,7 @@ def _change(reading: Reading, name: str, claim: dict[str, Any]) -> tuple[str, st
         high = max(ratio.high or ratio.value for _, ratio in alike)
         return (
             outcome,
-            f"All {len(alike)} intervals lie between {percent(low)} and {percent(high)}.",
+            f"Here all {len(alike)} intervals lie between {percent(low)} and {percent(high)}.",
         )
     point, ratio = max(alike, key=lambda each: abs(each[1].value - 1))
     reason = f"The difference here is {ratio.change()} {_place(reading, point)}."

@@ -50,14 +50,15 @@ def _on_instructions(reading: Reading) -> bool:
     return any(each.clock == INSTRUCTIONS for each in reading.experiments.values())
 
 
-def _checks(readings: Sequence[Reading], names: Iterable[str]) -> list[tuple[str, ...]]:
-    return [
-        (name, check.claim, _whose(reading, readings) + check.outcome, check.reason)
-        for name in names
-        for reading in readings
-        if name in reading.experiments
-        for check in published.checks(reading, name)
-    ]
+def _checks(readings: Sequence[Reading]) -> Iterator[Finding]:
+    """The published results, grouped by how each run stands to them."""
+    for reading in readings:
+        groups: dict[str, list[str]] = {}
+        for name in reading.experiments:
+            for check in published.checks(reading, name):
+                groups.setdefault(check.outcome, []).append(f"{name}: {check.claim} {check.reason}")
+        for outcome in sorted(groups, key=lambda outcome: (outcome == published.CANNOT_TELL, outcome)):
+            yield Finding(f"{_whose(reading, readings)}This run {outcome}:", groups[outcome])
 
 
 def _opening(readings: Sequence[Reading], names: Names) -> Iterator[Block]:
@@ -95,18 +96,19 @@ def _opening(readings: Sequence[Reading], names: Names) -> Iterator[Block]:
             if len(readings) > 1 or len(_exact(reading)) > 1:
                 yield Heading(_whose(reading, readings) + name, 3)
             yield listings.instructions(reading, name)
-    if rows := _checks(readings, dict.fromkeys(n for each in readings for n in each.experiments)):
+    if checks := list(_checks(readings)):
         yield Heading("Against the published results")
         yield from [Paragraph(_SHAPE_ONLY)] * bool(emulated)
-        yield Table(("Experiment", "Published", "This run", "Why"), rows)
+        yield Findings(checks)
 
 
 def _published(name: str, readings: Sequence[Reading]) -> Iterator[Block]:
     if text := published.text(name):
         table = published.table(name, readings[0].experiments[name].sweep)
         checks = [
-            Finding(f"{claim} This run: {outcome}. {reason}")
-            for _, claim, outcome, reason in _checks(readings, [name])
+            Finding(f"{_whose(each, readings)}{check.claim} This run {check.outcome}. {check.reason}")
+            for each in readings
+            for check in published.checks(each, name)
         ]
         yield Aside(
             [

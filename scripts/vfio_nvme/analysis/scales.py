@@ -18,7 +18,11 @@ Axes = Any
 # linear for about _LINEAR percent. An effect of 2% then shows beside one of 200%.
 _STRETCH_BEYOND, _LINEAR = 30, 2.5
 # The ticks that fit, by how long the stretched axis is.
-_TICKS = ((5.2, (2, 5, 10, 20, 50)), (8.5, (2, 10, 50, 200, 1000)), (np.inf, (10, 100, 1000, 10_000)))
+_TICKS = (
+    (5.2, (2, 5, 10, 20, 50)),
+    (8.5, (2, 10, 50, 200, 1000)),
+    (np.inf, (10, 100, 1000, 10_000)),
+)
 # An interval from two rounds can be huge. It ends in an arrow instead of flattening the data.
 _MOST_REACH = 2.5
 _MOST_TICKS, _AXIS_CHARACTERS = 12, 41

@@ -4,7 +4,7 @@
 
 def total(f): map(f // 0) | add;
 def over($divisor): if . != null and ($divisor // 0) > 0 then . / $divisor else null end;
-def figure: if type == "number" and . >= 0 and . < 1e15 then . else error end;
+def figure: if type == "number" and . >= 0 and . < 1e15 then . else error("no number") end;
 # Not for an option that may be given without a value: fio leaves those out of its JSON.
 def is_on: . != null and . != "0" and . != "none";
 def host: if .hostname then "\(.hostname):\(.port)" else null end;
