@@ -184,7 +184,10 @@ def test_the_iotlb_finding_quotes_the_miss_counter():
 
 def test_every_level_of_an_iotlb_is_named(monkeypatch):
     reading = Reading(probed())
-    steps = iotlb.Step(64, 128, 20, (18, 22)), iotlb.Step(512, 1024, 200, (190, 210))
+    steps = (
+        iotlb.Step(64, 128, 20, (18, 22), (64, 128)),
+        iotlb.Step(512, 1024, 200, (190, 210), (512, 1024)),
+    )
     probe = replace(reading.probes("iotlb")[-1], result=iotlb.Result(iotlb.STEP, steps))
     monkeypatch.setattr(reading, "probes", lambda _: [probe])
     (text,) = map(str, findings.answers(reading, Names()))

@@ -21,7 +21,9 @@ _IOMMUFD_COSTS = {
 def _by_series(reading: Reading, experiments: Sequence[str]) -> list[tuple[Point, _Judged]]:
     """Each series' baseline and verdicts. Those of different clocks stay apart."""
     found: dict[tuple[str, str, str], tuple[Point, _Judged]] = {}
-    for point in (point for point in reading.run.manifest.points if point.experiment in experiments):
+    for point in (
+        point for point in reading.run.manifest.points if point.experiment in experiments
+    ):
         base, clock = reading.run.baseline_of(point), reading.experiments[point.experiment].clock
         for metric in reading.measures(point.experiment, point.panel):
             if base and (verdict := reading.judgement.of(point, metric)):
@@ -52,16 +54,22 @@ def in_short(reading: Reading, experiments: Sequence[str], names: Names) -> Iter
     details = []
     for base, judged in every:
         name, against = names.of(reading, judged[0][0]), names.of(reading, base)
-        parts = []
+        parts: list[str] = []
         for kind in (WORSE, BETTER, SAME, INCONCLUSIVE):
             if alike := [each for each in judged if each[2].kind == kind]:
-                share = f"in {len(alike)} of {len(judged)} comparisons" if not parts else f"in {len(alike)}"
+                share = (
+                    f"in {len(alike)} of {len(judged)} comparisons"
+                    if not parts
+                    else f"in {len(alike)}"
+                )
                 share = "everywhere" if len(alike) == len(judged) else share
                 if kind == SAME:
                     margin = max(verdict.margin_percent for _, _, verdict in alike)
                     parts.append(f"the same to within {margin:g}% {share}")
                 else:
-                    parts.append(f"{kind} {share}" + f" ({_extent(alike)})" * (kind != INCONCLUSIVE))
+                    parts.append(
+                        f"{kind} {share}" + f" ({_extent(alike)})" * (kind != INCONCLUSIVE)
+                    )
         details.append(f"Against {against}, {name} is {words.listed(parts)}.")
     yield Finding("In short:", details)
 

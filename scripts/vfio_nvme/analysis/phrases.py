@@ -57,9 +57,14 @@ def leaning(verdict: Verdict, metric: Metric) -> str:
     return BETTER if (low > 1) == metric.higher_is_better else WORSE
 
 
+def _roughly(rounds: int) -> str:
+    """Two digits, since it is a forecast."""
+    return f"About {words.counted(int(float(f'{rounds:.2g}')), 'more round')}"
+
+
 def more_measuring(rounds: int, seconds: float | None) -> str:
     time = f" ({time_span(max(1, seconds))} of measuring)" if seconds else ""
-    return f"About {words.counted(rounds, 'more round')}{time} would settle it."
+    return f"{_roughly(rounds)}{time} would settle it."
 
 
 def to_settle(reading: Reading, open_ones: Sequence[Verdict]) -> str:
@@ -77,7 +82,7 @@ def short(verdict: Verdict) -> str:
     if verdict.kind == SAME:
         return f"same within {verdict.margin_percent:g}%"
     if verdict.kind == INCONCLUSIVE and verdict.more_rounds and verdict.rounds > 1:
-        return f"inconclusive; needs about {words.counted(verdict.more_rounds, 'more round')}"
+        return f"inconclusive; needs {_roughly(verdict.more_rounds).lower()}"
     return verdict.kind
 
 

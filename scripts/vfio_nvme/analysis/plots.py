@@ -236,7 +236,7 @@ def steps(axes: Axes, chart: Chart, scale: Scale) -> None:
     for curve in chart.curves:
         for probe in (each for each in curve.reading.probes(name) if each.point in curve.points):
             for step in probe.result.steps:
-                span = step.last_fit_pages, step.first_miss_pages
+                span = step.size_interval_pages
                 label = wrapped(f"step of {curve.label}: {span[0]} to {span[1]}", 56)
                 ends = positions[span[0]], positions[span[1]]
                 axes.axvspan(*ends, color=curve.series.colour, alpha=0.25, label=label)

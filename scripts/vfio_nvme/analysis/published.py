@@ -152,15 +152,10 @@ def _step(reading: Reading, name: str, claim: dict[str, Any]) -> tuple[str, str]
         return CANNOT_TELL, "This run did not measure that."
     if step := next((step for probe in probes for step in probe.result.steps), None):
         # The source measured powers of two only.
-        same = any(
-            _USABLE_SHARE * size <= step.first_miss_pages and step.last_fit_pages < 2 * size
-            for size in sizes
-        )
+        least, most = step.size_interval_pages
+        same = any(_USABLE_SHARE * size <= most and least < 2 * size for size in sizes)
         outcome = AGREES if same or (sizes and reading.run.manifest.emulated) else DIFFERS
-        return (
-            outcome,
-            f"Here it steps up between {step.last_fit_pages} and {step.first_miss_pages}.",
-        )
+        return outcome, f"Here it steps up between {least} and {most}."
     if any(probe.result.verdict != iotlb.NO_STEP for probe in probes):
         return CANNOT_TELL, "The search for a step is inconclusive."
     least, most = min(probes[0].medians), max(probes[0].medians)

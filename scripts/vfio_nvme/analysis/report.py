@@ -57,7 +57,9 @@ def _checks(readings: Sequence[Reading]) -> Iterator[Finding]:
         for name in reading.experiments:
             for check in published.checks(reading, name):
                 groups.setdefault(check.outcome, []).append(f"{name}: {check.claim} {check.reason}")
-        for outcome in sorted(groups, key=lambda outcome: (outcome == published.CANNOT_TELL, outcome)):
+        for outcome in sorted(
+            groups, key=lambda outcome: (outcome == published.CANNOT_TELL, outcome)
+        ):
             yield Finding(f"{_whose(reading, readings)}This run {outcome}:", groups[outcome])
 
 
@@ -106,7 +108,9 @@ def _published(name: str, readings: Sequence[Reading]) -> Iterator[Block]:
     if text := published.text(name):
         table = published.table(name, readings[0].experiments[name].sweep)
         checks = [
-            Finding(f"{_whose(each, readings)}{check.claim} This run {check.outcome}. {check.reason}")
+            Finding(
+                f"{_whose(each, readings)}{check.claim} This run {check.outcome}. {check.reason}"
+            )
             for each in readings
             for check in published.checks(each, name)
         ]

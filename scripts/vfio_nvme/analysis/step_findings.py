@@ -24,7 +24,7 @@ def _cost(step: iotlb.Step) -> str:
 
 def _steps(probe: Probe, name: str, unit: str) -> Iterator[str]:
     steps = probe.result.steps
-    spans = [f"between {step.last_fit_pages} and {step.first_miss_pages} {unit}" for step in steps]
+    spans = ["between {} and {} {}".format(*step.size_interval_pages, unit) for step in steps]
     if not translates(probe.point):
         yield f"With {name}, latency steps up {words.listed(spans)}."
         yield "That is not the IOMMU's doing, so distrust another series' step at the same place."
@@ -53,7 +53,7 @@ def _no_step(probe: Probe, name: str, unit: str) -> Iterator[str]:
     yield f"With {name}, the latency {extent} is inconclusive."
     if bound:
         yield f"A step of up to {bound} could hide in the noise."
-    if likeliest := getattr(result, "suspected", None):
+    if likeliest := result.suspected:
         span = f"between {likeliest.last_fit_pages} and {likeliest.first_miss_pages}"
         yield f"The likeliest place for one is {span}."
     if result.more_repeats:
