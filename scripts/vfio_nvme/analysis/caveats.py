@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ..run.metrics import INSTRUCTIONS, WALL
-from . import words
+from . import fairness, words
 from .control import Control
 from .reading import Reading
 from .shortfalls import shortfalls
@@ -70,6 +70,7 @@ def warnings(reading: Reading) -> Iterator[str]:
                 f"interval{' of instructions' * (clock == INSTRUCTIONS)} was widened to allow for "
                 f"an error of {control.widening_percent:.1f}%."
             )
+    yield from fairness.warnings(reading)
     if reading.foreign:
         yield from _foreign(reading)
 

@@ -70,7 +70,9 @@ def in_short(reading: Reading, experiments: Sequence[str], names: Names) -> Iter
                     parts.append(
                         f"{kind} {share}" + f" ({_extent(alike)})" * (kind != INCONCLUSIVE)
                     )
-        details.append(f"Against {against}, {name} is {words.listed(parts)}.")
+        unsure = all(verdict.kind == INCONCLUSIVE for _, _, verdict in judged)
+        claim = "has no conclusive result" if unsure else f"is {words.listed(parts)}"
+        details.append(f"Against {against}, {name} {claim}.")
     yield Finding("In short:", details)
 
 

@@ -248,6 +248,7 @@ def steps(axes: Axes, chart: Chart, scale: Scale) -> None:
 
 
 def distribution(axes: Axes, chart: Chart, _: Scale) -> None:
+    latency = METRICS["median"].on(chart.experiment.clock)
     for curve in chart.curves:
         samples = curve.reading.run.rounds(curve.points[0]).values() if curve.values else ()
         histograms = [sample.histogram for sample in samples if sample.histogram]
@@ -255,7 +256,7 @@ def distribution(axes: Axes, chart: Chart, _: Scale) -> None:
         _in_legend(axes, curve.label + absence, **_style(curve))
         if not histograms:
             continue
-        latencies = np.concatenate([each.ns for each in histograms]) * chart.metric.factor
+        latencies = np.concatenate([each.ns for each in histograms]) * latency.factor
         order = np.argsort(latencies)
         counts = np.concatenate([each.counts for each in histograms])[order]
         at_least = np.cumsum(counts[::-1])[::-1] / counts.sum()
@@ -271,7 +272,7 @@ def distribution(axes: Axes, chart: Chart, _: Scale) -> None:
         axes.set(xscale="log", yscale="log")
         axes.yaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:g}"))
         axes.yaxis.set_minor_locator(NullLocator())
-    axes.set_xlabel(f"Latency ({chart.metric.unit})")
+    axes.set_xlabel(f"Latency ({latency.unit})")
     axes.set_ylabel("I/Os at least this slow (%)")
 
 
