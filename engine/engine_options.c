@@ -1,7 +1,7 @@
 #include "engine_options.h"
 
 #include "base/units.h"
-#include "iommu/space.h"
+#include "dma/policies.h"
 #include "nvme/spec.h"
 
 #define OPTION(option, kind, field, text)                                             \
@@ -17,15 +17,7 @@
 /* clang-format off */
 struct fio_option engine_option_table[] = {
 	{ OPTION("iommu_mode", STR, iommu_mode,
-		 "How buffers are mapped for DMA"),
-	  .def = "static",
-	  .posval = {
-		CHOICE("static", MODE_STATIC, "Map the pool once"),
-		CHOICE("strict", MODE_STRICT, "Map and unmap for each I/O"),
-		CHOICE("lazy", MODE_LAZY, "Map for each I/O, unmap in batches"),
-		CHOICE("bounce", MODE_BOUNCE, "Copy through a mapped pool"),
-		CHOICE("none", MODE_NONE, "Use physical addresses"),
-	  } },
+		 "How buffers are mapped for DMA") },
 	{ OPTION("iommu_backend", STR, iommu_backend,
 		 "The kernel interface that maps them"),
 	  .def = "auto",
@@ -103,6 +95,8 @@ struct fio_option engine_option_table[] = {
 	  .def = "0", .is_time = 1 },
 	{ OPTION("stats_file", STR_STORE, stats_file,
 		 "Append one line of JSON for each job and target to this file") },
+	{ OPTION("footprint_file", STR_STORE, footprint_file,
+		 "Run nothing, and write the memory and queues that the jobs need to this file") },
 	{ OPTION("readfua", BOOL, readfua,
 		 "Set Force Unit Access on reads"),
 	  .def = "0" },
@@ -148,3 +142,13 @@ struct fio_option engine_option_table[] = {
 	{ .name = NULL },
 };
 /* clang-format on */
+
+void engine_options_complete(void)
+{
+	struct fio_option *mode = &engine_option_table[0];
+
+	mode->def = dma_policies[0]->name;
+	for (unsigned int i = 0; dma_policies[i]; i++)
+		mode->posval[i] =
+			(struct value_pair)CHOICE(dma_policies[i]->name, i, dma_policies[i]->help);
+}

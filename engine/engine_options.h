@@ -3,17 +3,10 @@
 
 #include "fio_compat.h"
 
-enum iommu_mode {
-	MODE_STATIC,
-	MODE_STRICT,
-	MODE_LAZY,
-	MODE_BOUNCE,
-	MODE_NONE,
-};
-
 struct engine_options {
-	void *pad; /* fio overwrites it */
-	unsigned int iommu_mode, iommu_backend;
+	void *pad;		 /* fio overwrites it */
+	unsigned int iommu_mode; /* an index into dma_policies */
+	unsigned int iommu_backend;
 	unsigned int dma_page_size;
 	unsigned long long dma_pool_size, dma_pool_stride;
 	unsigned int dma_pool_random, dma_aliases;
@@ -22,10 +15,13 @@ struct engine_options {
 	unsigned int lazy_shared, lazy_reuse, map_batch;
 	unsigned int sq_doorbell_at_commit, queue_size, jobs_per_queue;
 	unsigned long long nsid, io_timeout_us, interleave_us;
-	char *expect_serial, *stats_file;
+	char *expect_serial, *stats_file, *footprint_file;
 	unsigned int readfua, writefua, write_opcode, deac, verify_opcode, enable_sgl;
 	unsigned int md_per_io_size, pi_act, apptag, apptag_mask;
 	char *pi_chk;
 };
 
 extern struct fio_option engine_option_table[];
+
+/* Fills in the values of iommu_mode, before fio first reads the table. */
+void engine_options_complete(void);

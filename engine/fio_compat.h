@@ -12,12 +12,10 @@
 
 #define ENGINE_NAME "vfio-nvme"
 
-extern struct ioengine_ops engine_ops;
-
 #ifdef HAVE_FIO_ERRDETAILS_TD
-#define ERRDETAILS_PARAMETERS struct thread_data *td __attribute__((unused)), struct io_u *unit
+#define ERRDETAILS_PARAMETERS struct thread_data *td __attribute__((unused)), struct io_u *io_u
 #else
-#define ERRDETAILS_PARAMETERS struct io_u *unit
+#define ERRDETAILS_PARAMETERS struct io_u *io_u
 #endif
 
 #ifdef HAVE_FIO_FINISH_ZONE
@@ -35,11 +33,11 @@ extern struct ioengine_ops engine_ops;
 #ifdef HAVE_FIO_MULTI_RANGE_TRIM
 #define MULTI_RANGE_TRIM_FLAG FIO_MULTI_RANGE_TRIM
 #define job_trim_ranges(td) ((td)->o.num_range > 1 ? (td)->o.num_range : 1U)
-#define unit_trim_ranges(unit) ((unit)->number_trim)
+#define io_u_trim_ranges(io_u) ((io_u)->number_trim)
 #else
 #define MULTI_RANGE_TRIM_FLAG 0
 #define job_trim_ranges(td) 1U
-#define unit_trim_ranges(unit) 1U
+#define io_u_trim_ranges(io_u) 1U
 #endif
 
 #if defined(HAVE_FIO_DATA_PLACEMENT)

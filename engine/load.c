@@ -1,12 +1,17 @@
 /* The plugin's entry point, which makes sure that this is the fio it was built for. */
-#include "job.h"
+#include "buffers.h"
+#include "engine_options.h"
+#include "identity.h"
+#include "io_hooks.h"
+#include "lifecycle.h"
 #include "preflight.h"
-#include "start_line.h"
+#include "start_barrier.h"
 #include "turns.h"
+#include "zones.h"
 
 static int setup(struct thread_data *td)
 {
-	if (td->io_ops != &engine_ops) {
+	if (td->io_ops != engine_ops) {
 		fputs(ENGINE_NAME ": this fio's structures are not those that the engine was built "
 				  "for. Rebuild the engine.\n",
 		      stderr);
@@ -21,7 +26,7 @@ static int post_init(struct thread_data *td)
 {
 	if (buffers_adopt(td))
 		return 1;
-	start_line_wait(td);
+	start_barrier_wait(td);
 	return 0;
 }
 
@@ -33,7 +38,7 @@ static int invalidate(struct thread_data *td, struct fio_file *file)
 }
 
 /* clang-format off */
-struct ioengine_ops engine_ops = {
+static struct ioengine_ops hooks = {
 	.name = ENGINE_NAME,
 	.version = FIO_IOOPS_VERSION,
 	.flags = FIO_DISKLESSIO | FIO_NODISKUTIL | FIO_NOEXTEND | FIO_NO_OFFLOAD |
@@ -43,7 +48,7 @@ struct ioengine_ops engine_ops = {
 
 	.setup = setup,
 	.init = job_init,
-	.io_u_init = job_unit_init,
+	.io_u_init = job_io_u_init,
 	.iomem_alloc = buffers_allocate,
 	.post_init = post_init,
 	.open_file = job_open_file,
@@ -52,19 +57,19 @@ struct ioengine_ops engine_ops = {
 	.iomem_free = buffers_free,
 	.cleanup = job_cleanup,
 
-	.prep = buffers_prepare,
-	.queue = submit_queue,
-	.commit = submit_commit,
-	.getevents = complete_getevents,
-	.event = complete_event,
-	.errdetails = request_describe_error,
+	.prep = hook_prep,
+	.queue = hook_queue,
+	.commit = hook_commit,
+	.getevents = hook_getevents,
+	.event = hook_event,
+	.errdetails = hook_errdetails,
 
 	.get_zoned_model = zones_get_model,
 	.report_zones = zones_report,
 	.reset_wp = zones_reset,
-	.get_max_open_zones = zones_most_open,
+	.get_max_open_zones = zones_max_open,
 	FINISH_ZONE_HOOK(zones_finish)
-	MAX_ACTIVE_ZONES_HOOK(zones_most_active)
+	MAX_ACTIVE_ZONES_HOOK(zones_max_active)
 };
 /* clang-format on */
 
@@ -125,5 +130,6 @@ void get_ioengine(struct ioengine_ops **ops)
 		return;
 	}
 	make_job_a_thread();
-	*ops = &engine_ops;
+	engine_options_complete();
+	engine_ops = *ops = &hooks;
 }

@@ -1,14 +1,16 @@
-/* Finds a job's targets, and takes the job through the steps of planning. */
 #include "plan.h"
 
-#include <stdlib.h>
+#include "engine_options.h"
+#include "plan_features.h"
+#include "plan_fit.h"
+#include "plan_settings.h"
 
-#define MOST_NAMES_TEXT (MOST_TARGETS * 64)
+#define MAX_NAMES_TEXT (MAX_TARGETS * 64)
 
 /* fio has split the names at every colon, so put them together again. */
 static int parse_file_list(struct thread_data *td, struct target_list *list, struct vn_error *error)
 {
-	char text[MOST_NAMES_TEXT] = "";
+	char text[MAX_NAMES_TEXT] = "";
 
 	for (unsigned int i = 0; i < td->files_index; i++) {
 		size_t used = strlen(text);
@@ -62,7 +64,7 @@ static int named_targets(struct thread_data *td, bool loaded, struct target_list
 		       "Give the job a filename= of its own.");
 }
 
-static int check_serial(const struct probe *probe, const char *expected, struct vn_error *error)
+static int check_serial(const struct io_probe *probe, const char *expected, struct vn_error *error)
 {
 	const char *serial = probe->info.serial;
 
@@ -83,132 +85,61 @@ static int check_serial(const struct probe *probe, const char *expected, struct 
 		       serial, expected);
 }
 
-static struct vn_error list_active(const struct probe *probe)
+/* 0 is the first active namespace. */
+static uint64_t nsid_of(const struct thread_data *td, const struct target *target)
 {
-	struct vn_error list = { .text = "none" };
-	size_t used = 0;
-
-	for (unsigned int i = 0; i < probe->namespace_count && i <= 16; i++)
-		used += (size_t)snprintf(list.text + used, sizeof(list.text) - used,
-					 i == 16 ? "%s..." : "%s%u", i ? ", " : "",
-					 probe->namespaces[i].ns.id);
-	return list;
+	return target->nsid ? target->nsid : ((const struct engine_options *)td->eo)->nsid;
 }
 
-/* `named` is the target's own namespace, or 0. */
-static const struct probed_namespace *find_namespace(const struct job_plan *plan,
-						     const struct probe *probe, uint32_t named)
-{
-	uint64_t nsid = named ? named : plan->options->nsid;
-
-	for (unsigned int i = 0; i < probe->namespace_count; i++)
-		if (!nsid || probe->namespaces[i].ns.id == nsid)
-			return &probe->namespaces[i];
-	return NULL;
-}
-
-static int choose_namespace(const struct job_plan *plan, uint32_t named, struct lane_plan *lane,
-			    struct vn_error *error)
-{
-	const struct probe *probe = lane->probe;
-	const struct probed_namespace *found = find_namespace(plan, probe, named);
-	unsigned long long nsid = named ? named : plan->options->nsid;
-
-	if (!found && !nsid)
-		return vn_fail(error, ENXIO, "no namespace is active. Attach one with nvme-cli.");
-	if (!found)
-		return vn_fail(error, ENXIO, "namespace %llu is not active. Choose from: %.250s.",
-			       nsid, list_active(probe).text);
-	if (!nsid && probe->namespace_count > 1 &&
-	    (plan->does[KIND_WRITE] || plan->does[KIND_TRIM]))
-		return vn_fail(error, EINVAL,
-			       "several namespaces are active (%.250s), and the job writes. "
-			       "Name one with nsid= or filename=%s/NSID.",
-			       list_active(probe).text, probe->facts.address.name);
-	if (found->unusable.code) {
-		*error = found->unusable;
-		return -1;
-	}
-	lane->ns = &found->ns;
-	return 0;
-}
-
-static int find_lane(const struct job_plan *plan, const struct target *target)
-{
-	for (unsigned int i = 0; i < plan->lane_count; i++) {
-		const struct lane_plan *lane = &plan->lanes[i];
-		const struct probed_namespace *found =
-			find_namespace(plan, lane->probe, target->nsid);
-
-		if (pci_address_equal(&lane->probe->facts.address, &target->address) && found &&
-		    &found->ns == lane->ns)
-			return (int)i;
-	}
-	return -1;
-}
-
-int plan_find_lane(const struct job_plan *plan, const char *file_name)
+int plan_find_lane(const struct thread_data *td, const struct io_plan *plan, const char *file_name)
 {
 	struct target_list list = { .count = 0 };
 	struct vn_error ignored;
 
 	if (target_list_parse(&list, file_name, &ignored) || list.count != 1)
 		return -1;
-	return find_lane(plan, &list.targets[0]);
+	return io_plan_find(plan, &list.targets[0].address, nsid_of(td, &list.targets[0]));
 }
 
-static int add_lane(const struct thread_data *td, struct job_plan *plan,
-		    const struct target *target, struct vn_error *error)
+static int add_lane(const struct thread_data *td, struct io_plan *plan, const struct target *target,
+		    struct vn_error *error)
 {
-	struct lane_plan lane = { .probe = probe_device(&target->address, plan->choice,
-							plan->timeout_ns, error) };
+	const struct engine_options *options = td->eo;
+	const struct io_probe *probe =
+		io_probe(&target->address, plan->config.backend, plan->config.timeout_ns, error);
 
-	if (!lane.probe || check_serial(lane.probe, plan->options->expect_serial, error) ||
-	    choose_namespace(plan, target->nsid, &lane, error) ||
-	    plan_lane(td, plan, &lane, error)) {
-		vn_error_name(error, target->address.name);
+	if (!probe || check_serial(probe, options->expect_serial, error))
 		return -1;
-	}
-	if (find_lane(plan, target) < 0)
-		plan->lanes[plan->lane_count++] = lane;
-	return 0;
+	int index = io_plan_add(plan, probe, nsid_of(td, target), error);
+
+	return index < 0 ? -1 : plan_check_fit(td, &plan->config, &plan->lanes[index], error);
 }
 
-static int plan_without_devices(struct thread_data *td, bool loaded, struct job_plan *plan,
-				struct target_list *list, struct vn_error *error)
+int plan_without_devices(struct thread_data *td, bool loaded, struct io_plan *plan,
+			 struct target_list *targets, struct vn_error *error)
 {
-	if (plan_check_fio_features(td, error) || plan_settings(td, loaded, plan, error) ||
-	    plan_pool(td, plan, error) || named_targets(td, loaded, list, error))
-		return -1;
-	plan->lanes = calloc(list->count + 1, sizeof(*plan->lanes));
-	return plan->lanes ? 0 : vn_out_of_memory(error);
-}
-
-int plan_job(struct thread_data *td, bool loaded, struct job_plan *plan, struct vn_error *error)
-{
-	struct target_list list = { .count = 0 };
+	struct io_config config = { 0 };
 	char job[80];
 
-	*plan = (struct job_plan){ .options = td->eo };
-	if (plan_without_devices(td, loaded, plan, &list, error)) {
-		snprintf(job, sizeof(job), "job %s", td->o.name);
-		vn_error_name(error, job);
-		return -1;
-	}
-	for (unsigned int i = 0; i < list.count; i++)
-		if (add_lane(td, plan, &list.targets[i], error)) {
-			plan_free(plan);
-			return -1;
-		}
-	/* A job has one pool, so with several drives it goes near the first. */
-	if (plan->lane_count && !fio_option_is_set(&td->o, numa_memnodes))
-		plan->pool.memory.numa_node = plan->lanes[0].probe->facts.numa_node;
-	plan_metadata_pool(plan);
-	return 0;
+	if (!plan_check_fio_features(td, error) && !plan_settings(td, loaded, &config, error) &&
+	    !io_plan_init(plan, &config, error) && !named_targets(td, loaded, targets, error))
+		return 0;
+	snprintf(job, sizeof(job), "job %s", td->o.name);
+	vn_error_name(error, job);
+	return -1;
 }
 
-void plan_free(struct job_plan *plan)
+int plan_job(struct thread_data *td, bool loaded, struct io_plan *plan, struct vn_error *error)
 {
-	free(plan->lanes);
-	plan->lanes = NULL;
+	struct target_list list = { .count = 0 };
+
+	if (plan_without_devices(td, loaded, plan, &list, error))
+		return -1;
+	for (unsigned int i = 0; i < list.count; i++)
+		if (add_lane(td, plan, &list.targets[i], error)) {
+			vn_error_name(error, list.targets[i].address.name);
+			io_plan_free(plan);
+			return -1;
+		}
+	return 0;
 }

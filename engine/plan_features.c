@@ -1,7 +1,8 @@
-/* fio's own options that this engine cannot honour, and would otherwise ignore in silence. */
-#include "plan.h"
+#include "plan_features.h"
 
-#define MOST_DEPTH (NVME_MOST_COMMANDS - 1)
+#include "nvme/queue.h"
+
+#define MAX_DEPTH (NVME_MAX_COMMANDS - 1)
 
 int plan_check_fio_features(struct thread_data *td, struct vn_error *error)
 {
@@ -36,9 +37,9 @@ int plan_check_fio_features(struct thread_data *td, struct vn_error *error)
 		if (features[i].used)
 			return vn_fail(error, ENOTSUP, "the engine cannot honour %s. %s",
 				       features[i].option, features[i].remedy);
-	if (o->iodepth > MOST_DEPTH)
+	if (o->iodepth > MAX_DEPTH)
 		return vn_fail(error, EINVAL,
 			       "iodepth=%u is above the engine's limit of %u. Lower it.",
-			       o->iodepth, MOST_DEPTH);
+			       o->iodepth, MAX_DEPTH);
 	return 0;
 }

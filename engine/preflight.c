@@ -1,9 +1,12 @@
 #include "preflight.h"
 
-#include "budget.h"
+#include "engine_options.h"
+#include "footprint_file.h"
+#include "identity.h"
 #include "message.h"
+#include "plan.h"
 #include "stats.h"
-#include "turns.h"
+#include "turns_match.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static bool checked;
@@ -11,8 +14,10 @@ static struct vn_error refusal;
 /* By job number. With create_serialize=0, fio calls init before setup. */
 static bool prepared[REAL_MAX_JOBS + 1];
 
-/* Checks the jobs from `*next` up to the following stonewall. */
-static int check_group(unsigned int *next, struct planned_job *jobs, struct vn_error *error)
+/* Checks the jobs from `*next` up to the following stonewall. The arrays have room for every job.
+ */
+static int check_group(unsigned int *next, struct io_plan *plans, const struct io_plan **pointers,
+		       struct vn_error *error)
 {
 	unsigned int count = 0;
 	int result = 0;
@@ -20,33 +25,40 @@ static int check_group(unsigned int *next, struct planned_job *jobs, struct vn_e
 	do {
 		struct thread_data *td = tnumber_to_td((*next)++);
 
-		if (td->io_ops != &engine_ops)
+		if (td->io_ops != engine_ops)
 			continue;
-		jobs[count].td = td;
-		result = plan_job(td, false, &jobs[count].plan, error);
-		if (!result)
-			result = stats_check_file(jobs[count++].plan.options->stats_file, error);
+		pointers[count] = &plans[count];
+		result = plan_job(td, false, &plans[count], error);
+		if (result)
+			break;
+		count++;
+		result = stats_check_file(((const struct engine_options *)td->eo)->stats_file,
+					  error);
 	} while (!result && *next < thread_number && !tnumber_to_td(*next)->o.stonewall);
 
 	if (!result)
-		result = budget_check(jobs, count, error);
+		result = io_check_footprint(pointers, count, error);
 	while (count)
-		plan_free(&jobs[--count].plan);
+		io_plan_free(&plans[--count]);
 	return result;
 }
 
 static int check_all_jobs(struct vn_error *error)
 {
-	struct planned_job *jobs = calloc(thread_number, sizeof(*jobs));
-	int result = jobs ? turns_plan(error) : vn_out_of_memory(error);
+	if (footprint_file_answer(error))
+		return -1;
+	struct io_plan *plans = calloc(thread_number, sizeof(*plans));
+	const struct io_plan **pointers = calloc(thread_number, sizeof(const struct io_plan *));
+	int result = plans && pointers ? turns_plan(error) : vn_out_of_memory(error);
 
 	for (unsigned int next = 0; !result && next < thread_number;)
-		result = check_group(&next, jobs, error);
-	free(jobs);
+		result = check_group(&next, plans, pointers, error);
+	free(plans);
+	free(pointers);
 	return result;
 }
 
-void preflight_describe_file(struct fio_file *file, const struct lane_plan *lane)
+void preflight_describe_file(struct fio_file *file, const struct io_lane_plan *lane)
 {
 	/* As a regular file, unlink=1 would delete one of the same name. */
 	file->filetype = FIO_TYPE_BLOCK;
@@ -73,7 +85,7 @@ static void resize_file_distribution(struct thread_data *td)
 }
 
 /* fio has split the targets at every colon. */
-static void replace_files(struct thread_data *td, const struct job_plan *plan)
+static void replace_files(struct thread_data *td, const struct io_plan *plan)
 {
 	char *filename = td->o.filename, name[40];
 
@@ -82,7 +94,7 @@ static void replace_files(struct thread_data *td, const struct job_plan *plan)
 	td->o.filename = filename;
 	td->files_size = 0;
 	for (unsigned int i = 0; i < plan->lane_count; i++) {
-		const struct lane_plan *lane = &plan->lanes[i];
+		const struct io_lane_plan *lane = &plan->lanes[i];
 
 		snprintf(name, sizeof(name), "%s/%u", lane->probe->facts.address.name,
 			 lane->ns->id);
@@ -97,7 +109,7 @@ static void replace_files(struct thread_data *td, const struct job_plan *plan)
 
 static int prepare(struct thread_data *td, struct vn_error *error)
 {
-	struct job_plan plan;
+	struct io_plan plan;
 
 	if (!checked && !check_all_jobs(error))
 		error->code = 0;
@@ -113,7 +125,7 @@ static int prepare(struct thread_data *td, struct vn_error *error)
 	if (plan_job(td, false, &plan, error))
 		return -1;
 	replace_files(td, &plan);
-	plan_free(&plan);
+	io_plan_free(&plan);
 	return 0;
 }
 

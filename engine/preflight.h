@@ -1,7 +1,8 @@
 /* What happens before a job starts. */
 #pragma once
 
-#include "plan.h"
+#include "fio_compat.h"
+#include "io/io.h"
 
 /*
  * The first call checks every job of this engine, since a job that fails its own set-up does not
@@ -11,4 +12,4 @@
 int preflight_prepare(struct thread_data *td);
 
 /* Makes a file look like the namespace that it stands for. */
-void preflight_describe_file(struct fio_file *file, const struct lane_plan *lane);
+void preflight_describe_file(struct fio_file *file, const struct io_lane_plan *lane);

@@ -3,7 +3,8 @@
 #include <inttypes.h>
 #include <sys/random.h>
 
-#include "job.h"
+#include "engine_options.h"
+#include "json.h"
 #include "turns.h"
 
 #define SCHEMA 1
@@ -20,118 +21,67 @@ static void choose_run_id(void)
 	snprintf(run_id, sizeof(run_id), "%016" PRIx64, value);
 }
 
-/* The length of the UTF-8 sequence that starts here, or 0 if it is not a valid one. */
-static size_t utf8_length(const unsigned char *text)
+static void put_identity(FILE *line, const struct thread_data *td, const struct io_lane_plan *lane)
 {
-	static const uint32_t least[] = { 0, 0, 0x80, 0x800, 0x10000 };
-	size_t length = text[0] >= 0xf0 ? 4 : text[0] >= 0xe0 ? 3 : 2;
-	uint32_t code = text[0] & (0xffU >> (length + 1));
-
-	for (size_t i = 1; i < length; i++) {
-		if ((text[i] & 0xc0) != 0x80)
-			return 0;
-		code = code << 6 | (text[i] & 0x3fU);
-	}
-	bool surrogate = code >= 0xd800 && code < 0xe000;
-	return text[0] >= 0xc0 && text[0] < 0xf8 && code >= least[length] && code <= 0x10ffff &&
-			       !surrogate ?
-		       length :
-		       0;
-}
-
-static void put_text(FILE *line, const char *name, const char *text)
-{
-	if (!text) {
-		fprintf(line, ",\"%s\":null", name);
-		return;
-	}
-	fprintf(line, ",\"%s\":\"", name);
-	for (const unsigned char *at = (const unsigned char *)text; *at;) {
-		size_t length =
-			*at < 0x80 ? *at >= ' ' && *at != '"' && *at != '\\' : utf8_length(at);
-
-		/* A byte that is not UTF-8 is taken as Latin-1. */
-		if (length)
-			at += fwrite(at, 1, length, line) ? length : 1;
-		else
-			fprintf(line, "\\u%04x", *at++);
-	}
-	fputc('"', line);
-}
-
-static void put_number(FILE *line, const char *name, uint64_t value)
-{
-	fprintf(line, ",\"%s\":%" PRIu64, name, value);
-}
-
-static void put_number_if(FILE *line, bool known, const char *name, uint64_t value)
-{
-	if (known)
-		put_number(line, name, value);
-	else
-		put_text(line, name, NULL);
-}
-
-static void put_identity(FILE *line, const struct lane *lane)
-{
-	const struct thread_data *td = lane->job->td;
-
 	fprintf(line, "{\"schema\":%d", SCHEMA);
-	put_text(line, "run_id", run_id);
-	put_text(line, "job", td->o.name);
-	put_number(line, "job_index", td->thread_number - 1);
-	put_text(line, "device", lane->plan.probe->facts.address.name);
-	put_text(line, "serial", lane->plan.probe->info.serial);
-	put_number(line, "nsid", lane->plan.ns->id);
+	json_put_text(line, "run_id", run_id);
+	json_put_text(line, "job", td->o.name);
+	json_put_number(line, "job_index", td->thread_number - 1);
+	json_put_text(line, "device", lane->probe->facts.address.name);
+	json_put_text(line, "serial", lane->probe->info.serial);
+	json_put_number(line, "nsid", lane->ns->id);
 }
 
-static void put_settings(FILE *line, const struct lane *lane)
+static void put_settings(FILE *line, const struct job *job, const struct io_lane_plan *lane,
+			 const struct io_report *report)
 {
 	static const char *const domains[] = { [PCI_DOMAIN_OFF] = "off",
 					       [PCI_DOMAIN_PASSTHROUGH] = "passthrough",
 					       [PCI_DOMAIN_TRANSLATED] = "translated" };
-	const struct job_plan *plan = &lane->job->plan;
-	const struct dma_pool_shape *pool = &plan->pool;
-	bool lazy = plan->dma.policy == &dma_lazy;
+	const struct io_config *config = &job->plan.config;
+	const struct dma_pool_shape *pool = &job->plan.pool;
+	bool lazy = config->dma.policy->capabilities & DMA_FLUSH_QUEUE;
 
-	put_text(line, "iommu_mode", plan->dma.policy->name);
-	put_text(line, "iommu_backend", lane->plan.probe->backend->name);
-	put_text(line, "iommu_domain", domains[lane->plan.probe->facts.domain]);
-	put_number(line, "dma_page_size", pool->memory.page_size);
-	put_number_if(line, lane->entry_size, "iommu_page_size", lane->entry_size);
-	put_number(line, "dma_pool_size", pool->regions ? pool->slots * pool->stride : 0);
-	put_number(line, "dma_pool_stride", pool->stride);
-	put_text(line, "dma_pool_order", pool->random_order ? "random" : "sequential");
-	put_number(line, "dma_aliases", plan->dma.aliases);
-	put_number_if(line, pool->memory.numa_node >= 0, "numa_node",
-		      (uint64_t)pool->memory.numa_node);
-	put_number_if(line, lazy, "lazy_batch", plan->dma.lazy_batch);
-	put_number_if(line, lazy, "lazy_timeout_ns", plan->dma.lazy_timeout_ns);
-	put_text(line, "lazy_queue", !lazy ? NULL : plan->dma.lazy_shared ? "shared" : "job");
-	put_number(line, "lazy_reuse", plan->dma.lazy_reuse);
-	put_number(line, "map_batch", plan->options->map_batch);
-	put_number(line, "queue_size", lane->plan.queue.entries);
-	put_number(line, "jobs_per_queue", plan->options->jobs_per_queue);
-	put_text(line, "sq_doorbell", plan->defers_doorbell ? "deferred" : "commit");
+	json_put_text(line, "iommu_mode", config->dma.policy->name);
+	json_put_text(line, "iommu_backend", lane->probe->backend->name);
+	json_put_text(line, "iommu_domain", domains[lane->probe->facts.domain]);
+	json_put_number(line, "dma_page_size", pool->memory.page_size);
+	json_put_number_if(line, report->iommu_page_size, "iommu_page_size",
+			   report->iommu_page_size);
+	json_put_number(line, "dma_pool_size", pool->regions ? pool->slots * pool->stride : 0);
+	json_put_number(line, "dma_pool_stride", pool->stride);
+	json_put_text(line, "dma_pool_order", pool->random_order ? "random" : "sequential");
+	json_put_number(line, "dma_aliases", config->dma.aliases);
+	json_put_number_if(line, pool->memory.numa_node >= 0, "numa_node",
+			   (uint64_t)pool->memory.numa_node);
+	json_put_number_if(line, lazy, "lazy_batch", config->dma.lazy_batch);
+	json_put_number_if(line, lazy, "lazy_timeout_ns", config->dma.lazy_timeout_ns);
+	json_put_text(line, "lazy_queue",
+		      !lazy		      ? NULL :
+		      config->dma.lazy_shared ? "shared" :
+						"job");
+	json_put_number(line, "lazy_reuse", config->dma.lazy_reuse);
+	json_put_number(line, "map_batch", ((const struct engine_options *)job->td->eo)->map_batch);
+	json_put_number(line, "queue_size", lane->queue.entries);
+	json_put_number(line, "jobs_per_queue", config->jobs_per_queue);
+	json_put_text(line, "sq_doorbell", config->ring_at_submit ? "commit" : "deferred");
 }
 
-static void put_counters(FILE *line, const struct lane *lane)
+static void put_counters(FILE *line, const struct job *job, const struct io_report *report)
 {
-	const struct lane_counters *counters = &lane->counters;
-
-	put_number(line, "ios", counters->direct_ios + counters->other_ios);
-	put_number(line, "flushes", counters->flushes);
-	put_number(line, "commands", counters->direct_ios + counters->other_commands);
-	put_number(line, "errors", counters->errors);
-	put_number(line, "maps", counters->dma.maps);
-	put_number(line, "unmaps", counters->dma.unmaps);
-	put_number(line, "map_ns", counters->dma.map_ns);
-	put_number(line, "unmap_ns", counters->dma.unmap_ns);
-	put_number(line, "copy_ns", counters->dma.copy_ns);
-	put_number(line, "max_stale_ns", counters->dma.max_stale_ns);
-	put_number(line, "sq_doorbells", counters->sq_doorbells);
-	put_number(line, "cq_doorbells", counters->cq_doorbells);
-	put_text(line, "failure", lane->job->failure.code ? lane->job->failure.text : NULL);
+	json_put_number(line, "ios", report->ios);
+	json_put_number(line, "flushes", report->flushes);
+	json_put_number(line, "commands", report->commands);
+	json_put_number(line, "errors", report->errors);
+	json_put_number(line, "maps", report->dma.maps);
+	json_put_number(line, "unmaps", report->dma.unmaps);
+	json_put_number(line, "map_ns", report->dma.map_ns);
+	json_put_number(line, "unmap_ns", report->dma.unmap_ns);
+	json_put_number(line, "copy_ns", report->dma.copy_ns);
+	json_put_number(line, "max_stale_ns", report->dma.max_stale_ns);
+	json_put_number(line, "sq_doorbells", report->sq_doorbells);
+	json_put_number(line, "cq_doorbells", report->cq_doorbells);
+	json_put_text(line, "failure", job->failure.code ? job->failure.text : NULL);
 	fputs("}\n", line);
 }
 
@@ -157,7 +107,7 @@ int stats_check_file(const char *path, struct vn_error *error)
 
 int stats_write(const struct job *job, struct vn_error *error)
 {
-	const char *path = job->plan.options->stats_file;
+	const char *path = ((const struct engine_options *)job->td->eo)->stats_file;
 	char *text = NULL;
 	size_t bytes = 0;
 
@@ -167,11 +117,11 @@ int stats_write(const struct job *job, struct vn_error *error)
 	FILE *lines = open_memstream(&text, &bytes);
 	if (!lines)
 		return vn_out_of_memory(error);
-	for (const struct lane *lane = job->lanes; lane < job->lanes_end; lane++) {
-		put_identity(lines, lane);
-		put_settings(lines, lane);
+	for (unsigned int i = 0; i < job->plan.lane_count; i++) {
+		put_identity(lines, job->td, &job->plan.lanes[i]);
+		put_settings(lines, job, &job->plan.lanes[i], &job->reports[i]);
 		turns_put_stats(lines, job->td);
-		put_counters(lines, lane);
+		put_counters(lines, job, &job->reports[i]);
 	}
 	int result = fclose(lines) ? vn_out_of_memory(error) : append(path, text, bytes, error);
 	free(text);

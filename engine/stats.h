@@ -1,12 +1,10 @@
 /* The lines of stats_file: what was in effect for each job and target, and what it did. */
 #pragma once
 
-#include "base/error.h"
-
-struct job;
+#include "job.h"
 
 /* Fails if the file cannot be appended to. NULL is no file. */
 int stats_check_file(const char *path, struct vn_error *error);
 
-/* For a job whose lanes are closed, so that their last unmaps count. */
+/* For a job whose session is closed, so that its last unmaps count. */
 int stats_write(const struct job *job, struct vn_error *error);

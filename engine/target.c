@@ -63,9 +63,9 @@ static const char *parse_target(const char *text, struct target *target)
 int target_list_parse(struct target_list *list, const char *text, struct vn_error *error)
 {
 	for (const char *rest = text;; rest++) {
-		if (list->count == MOST_TARGETS)
+		if (list->count == MAX_TARGETS)
 			return vn_fail(error, E2BIG, "more than %d targets. Split the job.",
-				       MOST_TARGETS);
+				       MAX_TARGETS);
 		rest = parse_target(skip_blanks(rest), &list->targets[list->count]);
 		rest = rest ? skip_blanks(rest) : NULL;
 		if (!rest || (*rest && *rest != ':'))

@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "pci/address.h"
 
-#define MOST_TARGETS 256
+#define MAX_TARGETS 256
 
 struct target {
 	struct pci_address address;
@@ -14,7 +14,7 @@ struct target {
 };
 
 struct target_list {
-	struct target targets[MOST_TARGETS];
+	struct target targets[MAX_TARGETS];
 	unsigned int count;
 };
 

@@ -3,6 +3,10 @@
  * before an I/O's start is stamped, so no latency includes the wait. A job that ends keeps the turn
  * until it has written its logs and unmapped its pool, so that this disturbs nobody.
  */
+#include "turns.h"
+
+#include "identity.h"
+#include "job.h"
 #include "message.h"
 #include "turns_clock.h"
 #include "turns_match.h"
@@ -171,24 +175,24 @@ static void wait_for_turn(struct player *player)
 }
 
 static __attribute__((noinline, cold)) int end_turn_and_prep(struct thread_data *td,
-							     struct io_u *unit)
+							     struct io_u *io_u)
 {
-	/* fio finds an error of these I/Os in td->error, after it has queued this unit. */
+	/* fio finds an error of these I/Os in td->error, after it has queued this io_u. */
 	int completed __attribute__((unused)) = io_u_quiesce(td);
 
 	if (!td->error && !td->terminate)
-		wait_for_turn(OWNER_OF(td->io_ops, struct player, ops));
-	return engine_ops.prep(td, unit);
+		wait_for_turn(container_of(td->io_ops, struct player, ops));
+	return engine_ops->prep(td, io_u);
 }
 
 /* fio has just read the clock into ts_cache, to check the job's runtime. */
-static int prep(struct thread_data *td, struct io_u *unit)
+static int prep(struct thread_data *td, struct io_u *io_u)
 {
-	const struct player *player = OWNER_OF(td->io_ops, struct player, ops);
+	const struct player *player = container_of(td->io_ops, struct player, ops);
 
-	if (RARELY(timespec_ns(&td->ts_cache) >= player->deadline_ns))
-		return end_turn_and_prep(td, unit);
-	return engine_ops.prep(td, unit);
+	if (unlikely(timespec_ns(&td->ts_cache) >= player->deadline_ns))
+		return end_turn_and_prep(td, io_u);
+	return engine_ops->prep(td, io_u);
 }
 
 static void cleanup(struct thread_data *td)
@@ -199,7 +203,7 @@ static void cleanup(struct thread_data *td)
 	/* fio sets td->start when it stops counting a job's runtime. */
 	if (player->playing)
 		record_turn(player, timespec_ns(&td->start));
-	engine_ops.cleanup(td);
+	engine_ops->cleanup(td);
 	pthread_mutex_lock(&contestant->match->lock);
 	if (player->playing) {
 		player->playing = false;
@@ -224,7 +228,7 @@ int turns_attach(struct thread_data *td)
 		return message_fail_job(td, &error);
 	}
 	turn_clock_hold_ramp(td);
-	player->ops = engine_ops;
+	player->ops = *engine_ops;
 	player->ops.prep = prep;
 	player->ops.cleanup = cleanup;
 	td->io_ops = &player->ops;

@@ -3,7 +3,7 @@
 
 #include <stdatomic.h>
 
-#include "turns.h"
+#include "base/error.h"
 #include "turns_record.h"
 
 /* One job that takes turns. */
@@ -43,3 +43,6 @@ struct match {
 
 /* NULL for a job that takes no turns. */
 struct player *turns_player(const struct thread_data *td);
+
+/* Once, before any job runs: finds who takes turns with whom, and refuses what cannot work. */
+int turns_plan(struct vn_error *error);

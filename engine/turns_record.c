@@ -5,7 +5,7 @@
 #include "base/units.h"
 
 /* When the list is full, every other cycle is dropped from it, so that it spans the whole job. */
-#define MOST_TURNS 32768
+#define MAX_TURNS 32768
 
 enum column {
 	CYCLE,
@@ -24,7 +24,7 @@ struct turn_record {
 
 	uint64_t stride; /* the listed cycles are the multiples of this */
 	unsigned int count;
-	double turns[MOST_TURNS][COLUMNS]; /* NAN where fio keeps no such figure */
+	double turns[MAX_TURNS][COLUMNS]; /* NAN where fio keeps no such figure */
 };
 
 struct turn_record *turn_record_create(void)
@@ -127,7 +127,7 @@ void turn_record_add(struct turn_record *record, const struct thread_data *td, u
 		turn[MEDIAN_NS] = take_median(record, &td->ts, record->samples - samples_before);
 	if (!counts)
 		return;
-	while (record->count == MOST_TURNS)
+	while (record->count == MAX_TURNS)
 		thin_out(record);
 	if (!(cycle % record->stride))
 		memcpy(record->turns[record->count++], turn, sizeof(turn));

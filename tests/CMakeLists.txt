@@ -3,6 +3,8 @@ find_program(CLANG_PROGRAM clang REQUIRED)
 
 add_executable(isolation lab/isolation.c)
 target_link_libraries(isolation PRIVATE driver)
+add_executable(read-block "${PROJECT_SOURCE_DIR}/examples/read_block.c")
+target_link_libraries(read-block PRIVATE driver)
 
 # The model must not be inlined into the engine, whose instructions are counted without it.
 set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
@@ -51,7 +53,8 @@ list(TRANSFORM fuzz_includes PREPEND -I)
 set(fuzz_flags -g -O1 -D_GNU_SOURCE ${fuzz_includes} -fsanitize=address,undefined
     -fno-sanitize-recover=all)
 foreach(source ${model_driver_sources} ${model_sources} "${PROJECT_SOURCE_DIR}/engine/target.c")
-  get_filename_component(name "${source}" NAME_WE)
+  file(RELATIVE_PATH name "${PROJECT_SOURCE_DIR}" "${source}")
+  string(MAKE_C_IDENTIFIER "${name}" name)
   add_custom_command(OUTPUT fuzzed-${name}.o DEPENDS "${source}" ${headers} VERBATIM
     COMMAND "${CLANG_PROGRAM}" ${fuzz_flags} -fsanitize=fuzzer-no-link -c "${source}"
             -o fuzzed-${name}.o)

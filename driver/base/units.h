@@ -6,6 +6,8 @@
 #include <stdint.h>
 #include <time.h>
 
+#include "base/compiler.h"
+
 #define KIB (UINT64_C(1) << 10)
 #define MIB (UINT64_C(1) << 20)
 #define GIB (UINT64_C(1) << 30)
@@ -19,9 +21,6 @@
 #define NS_PER_S UINT64_C(1000000000)
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
-#define OWNER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
-#define USUALLY(condition) __builtin_expect(!!(condition), 1)
-#define RARELY(condition) __builtin_expect(!!(condition), 0)
 
 static inline uint64_t smaller(uint64_t a, uint64_t b)
 {
@@ -33,9 +32,9 @@ static inline uint64_t larger(uint64_t a, uint64_t b)
 	return a > b ? a : b;
 }
 
-static inline uint64_t divide_up(uint64_t value, uint64_t unit)
+static inline uint64_t divide_up(uint64_t value, uint64_t divisor)
 {
-	return value / unit + (value % unit != 0);
+	return value / divisor + (value % divisor != 0);
 }
 
 /* `alignment` is a power of two. */

@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "dma/policy.h"
+#include "dma/aliased.h"
 
 struct aliased {
 	struct dma_mapper mapper;
@@ -13,7 +13,7 @@ struct aliased {
 	uint32_t copies;
 	unsigned int page_shift;
 	uint32_t *next_copy; /* for each page of the pool */
-	uint64_t pieces_per_unit;
+	uint64_t pieces_per_buffer;
 	iova_t *pieces;
 };
 
@@ -32,9 +32,9 @@ static bool uses_every_page(const struct dma_pool_shape *shape)
 	       (shape->slots == 1 || shape->stride - shape->buffer_bytes < page);
 }
 
-static int aliased_needs(const struct dma_settings *settings, const struct dma_pool_shape *shape,
-			 const struct iommu_limits *limits, struct dma_needs *needs,
-			 struct vn_error *error)
+static int aliased_footprint(const struct dma_settings *settings,
+			     const struct dma_pool_shape *shape, const struct iommu_limits *limits,
+			     struct dma_footprint *footprint, struct vn_error *error)
 {
 	if (settings->aliases % pages_of(shape))
 		return vn_fail(error, EINVAL,
@@ -47,8 +47,8 @@ static int aliased_needs(const struct dma_settings *settings, const struct dma_p
 		return vn_fail(error, EINVAL,
 			       "dma_aliases needs a pool whose every page is used. Lower "
 			       "dma_pool_stride, or make dma_pool_size a multiple of it.");
-	return dma_region_needs(&shape->memory, settings->aliases / pages_of(shape), limits, needs,
-				error);
+	return dma_region_footprint(&shape->memory, settings->aliases / pages_of(shape), limits,
+				    footprint, error);
 }
 
 static int aliased_open(struct dma_mapper *mapper, struct vn_error *error)
@@ -58,9 +58,9 @@ static int aliased_open(struct dma_mapper *mapper, struct vn_error *error)
 
 	self->copies = (uint32_t)(mapper->settings.aliases / pages_of(shape));
 	self->page_shift = (unsigned int)__builtin_ctzll(shape->memory.page_size);
-	self->pieces_per_unit = dma_pool_buffer_span(shape) / SMALL_PAGE;
+	self->pieces_per_buffer = dma_pool_buffer_span(shape) / SMALL_PAGE;
 	self->next_copy = calloc(pages_of(shape), sizeof(*self->next_copy));
-	self->pieces = calloc(shape->depth * self->pieces_per_unit, sizeof(*self->pieces));
+	self->pieces = calloc(shape->depth * self->pieces_per_buffer, sizeof(*self->pieces));
 	if (!self->next_copy || !self->pieces)
 		return vn_out_of_memory(error);
 	if (dma_region_open(&self->region, &mapper->pool->memory, self->copies, &mapper->device,
@@ -87,14 +87,14 @@ static int aliased_map(struct dma_mapper *mapper, struct dma_buffer *list, struc
 	(void)error;
 	for (struct dma_buffer *buffer = list; buffer; buffer = buffer->next) {
 		uint64_t start = (uint64_t)(buffer->host - memory->host);
-		iova_t *piece = &self->pieces[buffer->unit * self->pieces_per_unit];
+		iova_t *piece = &self->pieces[buffer->tag * self->pieces_per_buffer];
 
-		buffer->view = (struct dma_view){ piece, start % SMALL_PAGE, SMALL_PAGE_SHIFT };
+		buffer->addrs = (struct dma_addrs){ piece, start % SMALL_PAGE, SMALL_PAGE_SHIFT };
 		for (uint64_t at = start - start % SMALL_PAGE; at < start + buffer->bytes;
 		     at += SMALL_PAGE) {
 			uint32_t *copy = &self->next_copy[at >> self->page_shift];
 
-			*piece++ = self->region.view.start + *copy * memory->spec.bytes + at;
+			*piece++ = self->region.addrs.start + *copy * memory->spec.bytes + at;
 			if (++*copy == self->copies)
 				*copy = 0;
 		}
@@ -105,7 +105,7 @@ static int aliased_map(struct dma_mapper *mapper, struct dma_buffer *list, struc
 const struct dma_policy dma_aliased = {
 	.name = "static",
 	.state_bytes = sizeof(struct aliased),
-	.needs = aliased_needs,
+	.footprint = aliased_footprint,
 	.open = aliased_open,
 	.close = aliased_close,
 	.map = aliased_map,

@@ -23,15 +23,15 @@ static struct dma_memory_spec bounce_spec(const struct dma_pool_shape *shape)
 	return spec;
 }
 
-static int bounce_needs(const struct dma_settings *settings, const struct dma_pool_shape *shape,
-			const struct iommu_limits *limits, struct dma_needs *needs,
-			struct vn_error *error)
+static int bounce_footprint(const struct dma_settings *settings, const struct dma_pool_shape *shape,
+			    const struct iommu_limits *limits, struct dma_footprint *footprint,
+			    struct vn_error *error)
 {
 	struct dma_memory_spec spec = bounce_spec(shape);
 
 	(void)settings;
-	dma_memory_needs(&spec, needs);
-	return dma_region_needs(&spec, 1, limits, needs, error);
+	dma_memory_footprint(&spec, footprint);
+	return dma_region_footprint(&spec, 1, limits, footprint, error);
 }
 
 static int bounce_open(struct dma_mapper *mapper, struct vn_error *error)
@@ -70,9 +70,9 @@ static int bounce_map(struct dma_mapper *mapper, struct dma_buffer *list, struct
 
 	(void)error;
 	for (struct dma_buffer *buffer = list; buffer; buffer = buffer->next) {
-		uint64_t offset = buffer->unit * self->stride;
+		uint64_t offset = buffer->tag * self->stride;
 
-		buffer->view = dma_view_from(self->region.view, offset);
+		buffer->addrs = dma_addrs_from(self->region.addrs, offset);
 		if (buffer->access & IOMMU_DEVICE_READS)
 			timed_copy(mapper, self->memory.host + offset, buffer->host, buffer->bytes);
 	}
@@ -87,15 +87,16 @@ static int bounce_release(struct dma_mapper *mapper, struct dma_buffer *buffer,
 	(void)freed;
 	(void)error;
 	if (buffer->access & IOMMU_DEVICE_WRITES)
-		timed_copy(mapper, buffer->host, self->memory.host + buffer->unit * self->stride,
+		timed_copy(mapper, buffer->host, self->memory.host + buffer->tag * self->stride,
 			   buffer->bytes);
 	return 0;
 }
 
 const struct dma_policy dma_bounce = {
 	.name = "bounce",
+	.help = "Copy through a mapped pool",
 	.state_bytes = sizeof(struct bounce),
-	.needs = bounce_needs,
+	.footprint = bounce_footprint,
 	.open = bounce_open,
 	.close = bounce_close,
 	.map = bounce_map,

@@ -17,28 +17,28 @@ static void unlink_mapping(struct flush_member *member, const struct dma_mapping
 
 static void note_stale_time(struct flush_member *member, uint64_t since_ns)
 {
-	struct dma_counters *counters = &member->window.mapper.counters;
+	struct dma_counters *counters = &member->ring.mapper.counters;
 
 	counters->max_stale_ns = larger(counters->max_stale_ns, now_ns() - since_ns);
 }
 
-/* A range would remove live mappings too, so it ends wherever the stale ones do. */
+/* A ranged unmap removes every mapping in its range, so each range covers stale ones only. */
 static void flush_member(struct flush_member *member)
 {
-	struct dma_window *window = &member->window;
-	const struct dma_mapping *end = window->mappings + window->count;
+	struct iova_ring *ring = &member->ring;
+	const struct dma_mapping *end = ring->mappings + ring->count;
 
 	while (member->oldest) {
 		struct dma_mapping *first = member->oldest, *last = first;
 		uint64_t since_ns = first->stale_since_ns;
 
-		while (first > window->mappings && first[-1].state == DMA_MAPPING_STALE)
+		while (first > ring->mappings && first[-1].state == DMA_MAPPING_STALE)
 			first--;
 		while (last + 1 < end && last[1].state == DMA_MAPPING_STALE)
 			last++;
 		for (const struct dma_mapping *mapping = first; mapping <= last; mapping++)
 			unlink_mapping(member, mapping);
-		dma_window_unmap(window, first, last, &member->failure);
+		iova_ring_unmap(ring, first, last, &member->failure);
 		note_stale_time(member, since_ns);
 	}
 }
@@ -69,17 +69,18 @@ void flush_queue_add(struct flush_member *member, struct dma_mapping *mapping)
 
 void flush_queue_take_back(struct flush_member *member, struct dma_mapping *mapping)
 {
-	/* Only the oldest can set a record: any other has been stale for less time than that is. */
+	/* The oldest mapping has been stale the longest, so no other can raise max_stale_ns. */
 	if (mapping == member->oldest)
 		note_stale_time(member, mapping->stale_since_ns);
 	unlink_mapping(member, mapping);
 	mapping->state = DMA_MAPPING_LIVE;
 }
 
-/* Whatever is added after this has run is due after its next run, so jobs never wake it. */
+/* Sleeps at most one timeout. A mapping queued later expires after that, so no job has to wake this
+ * thread. */
 static uint64_t meet_deadline(struct service_task *task)
 {
-	struct flush_queue *queue = OWNER_OF(task, struct flush_queue, deadline);
+	struct flush_queue *queue = container_of(task, struct flush_queue, deadline);
 	uint64_t due_ns = SERVICE_NEVER;
 
 	pthread_mutex_lock(&queue->lock);
@@ -171,7 +172,7 @@ static struct flush_queue *find_or_create(const struct dma_mapper *mapper, struc
 int flush_queue_join(struct flush_member *member, struct vn_error *error)
 {
 	pthread_mutex_lock(&membership);
-	struct flush_queue *queue = find_or_create(&member->window.mapper, error);
+	struct flush_queue *queue = find_or_create(&member->ring.mapper, error);
 	if (queue) {
 		pthread_mutex_lock(&queue->lock);
 		member->queue = queue;

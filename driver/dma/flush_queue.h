@@ -4,11 +4,11 @@
 #include <pthread.h>
 
 #include "base/service.h"
-#include "dma/window.h"
+#include "dma/iova_ring.h"
 
-/* One window's share of a queue. Everything in it, and its mappings' states, is under the lock. */
+/* One ring's share of a queue. Everything in it, and its mappings' states, is under the lock. */
 struct flush_member {
-	struct dma_window window;
+	struct iova_ring ring;
 	struct flush_queue *queue;
 	struct dma_mapping *oldest, *newest;
 	struct vn_error failure; /* of a flush, on whichever thread */

@@ -5,24 +5,24 @@
 
 struct lazy {
 	struct flush_member member;
-	uint32_t *last_part; /* with lazy_reuse: where each slot of the pool was last mapped */
+	uint32_t *last_iova_slot; /* with lazy_reuse: where each slot of the pool was last mapped */
 };
 
-static int lazy_needs(const struct dma_settings *settings, const struct dma_pool_shape *shape,
-		      const struct iommu_limits *limits, struct dma_needs *needs,
-		      struct vn_error *error)
+static int lazy_footprint(const struct dma_settings *settings, const struct dma_pool_shape *shape,
+			  const struct iommu_limits *limits, struct dma_footprint *footprint,
+			  struct vn_error *error)
 {
 	uint64_t pinned = settings->lazy_batch * dma_pool_buffer_span(shape);
 
 	(void)limits;
 	(void)error;
-	dma_window_needs(settings, shape, settings->lazy_batch, needs);
+	iova_ring_footprint(settings, shape, settings->lazy_batch, footprint);
 	if (settings->lazy_shared) {
-		needs->shared_mappings = settings->lazy_batch;
-		needs->shared_pinned_bytes = larger(needs->shared_pinned_bytes, pinned);
+		footprint->shared_mappings = settings->lazy_batch;
+		footprint->shared_pinned_bytes = larger(footprint->shared_pinned_bytes, pinned);
 	} else {
-		needs->mappings += settings->lazy_batch;
-		needs->pinned_bytes += pinned;
+		footprint->mappings += settings->lazy_batch;
+		footprint->pinned_bytes += pinned;
 	}
 	return 0;
 }
@@ -32,18 +32,19 @@ static int lazy_open(struct dma_mapper *mapper, struct vn_error *error)
 	struct lazy *self = (struct lazy *)mapper;
 
 	if (mapper->settings.lazy_reuse) {
-		self->last_part = calloc(mapper->pool->shape.slots, sizeof(*self->last_part));
-		if (!self->last_part)
+		self->last_iova_slot =
+			calloc(mapper->pool->shape.slots, sizeof(*self->last_iova_slot));
+		if (!self->last_iova_slot)
 			return vn_out_of_memory(error);
 	}
-	if (dma_window_open(&self->member.window, mapper->settings.lazy_batch, error))
+	if (iova_ring_open(&self->member.ring, mapper->settings.lazy_batch, error))
 		return -1;
 	return flush_queue_join(&self->member, error);
 }
 
 static int pass_on_failure(const struct flush_member *member, struct vn_error *error)
 {
-	if (USUALLY(!member->failure.code))
+	if (likely(!member->failure.code))
 		return 0;
 	*error = member->failure;
 	return -1;
@@ -55,18 +56,18 @@ static int lazy_close(struct dma_mapper *mapper, struct vn_error *error)
 
 	if (self->member.queue)
 		flush_queue_leave(&self->member);
-	free(self->last_part);
-	int result = dma_window_close(&self->member.window, error);
+	free(self->last_iova_slot);
+	int result = iova_ring_close(&self->member.ring, error);
 	return pass_on_failure(&self->member, error) | result;
 }
 
 /* Only an exact match is reused, so the device never gains a page or a direction by it. */
 static struct dma_mapping *take_back(struct lazy *self, const struct dma_run *run)
 {
-	if (!self->last_part)
+	if (!self->last_iova_slot)
 		return NULL;
 	struct dma_mapping *mapping =
-		&self->member.window.mappings[self->last_part[run->first->slot]];
+		&self->member.ring.mappings[self->last_iova_slot[run->first->slot]];
 
 	if (mapping->state != DMA_MAPPING_STALE || mapping->host != run->host ||
 	    mapping->bytes != run->bytes || mapping->access != run->first->access)
@@ -79,37 +80,37 @@ static struct dma_mapping *take_back(struct lazy *self, const struct dma_run *ru
 static struct dma_mapping *map_afresh(struct lazy *self, const struct dma_run *run,
 				      struct vn_error *error)
 {
-	struct dma_window *window = &self->member.window;
-	struct dma_mapping *mapping = dma_window_claim(window, run);
+	struct iova_ring *ring = &self->member.ring;
+	struct dma_mapping *mapping = iova_ring_claim(ring, run);
 
 	pthread_mutex_unlock(&self->member.queue->lock);
-	int result = dma_window_map(window, mapping, error);
+	int result = iova_ring_map(ring, mapping, error);
 	pthread_mutex_lock(&self->member.queue->lock);
 	if (result) {
 		mapping->state = DMA_MAPPING_FREE;
 		return NULL;
 	}
-	if (self->last_part)
-		self->last_part[run->first->slot] = (uint32_t)(mapping - window->mappings);
+	if (self->last_iova_slot)
+		self->last_iova_slot[run->first->slot] = (uint32_t)(mapping - ring->mappings);
 	return mapping;
 }
 
 static int lazy_map(struct dma_mapper *mapper, struct dma_buffer *list, struct vn_error *error)
 {
 	struct lazy *self = (struct lazy *)mapper;
-	struct dma_window *window = &self->member.window;
+	struct iova_ring *ring = &self->member.ring;
 
-	list = dma_sort_for_runs(window, list);
+	list = dma_sort_for_runs(ring, list);
 	pthread_mutex_lock(&self->member.queue->lock);
 	int result = pass_on_failure(&self->member, error);
 	while (list && !result) {
-		struct dma_run run = dma_take_run(window, &list);
+		struct dma_run run = dma_take_run(ring, &list);
 		struct dma_mapping *mapping = take_back(self, &run);
 
 		if (!mapping)
 			mapping = map_afresh(self, &run, error);
 		if (mapping)
-			dma_window_assign(window, mapping, &run);
+			iova_ring_assign(ring, mapping, &run);
 		else
 			result = -1;
 	}
@@ -139,8 +140,10 @@ static void lazy_set_paused(struct dma_mapper *mapper, bool paused)
 
 const struct dma_policy dma_lazy = {
 	.name = "lazy",
+	.help = "Map for each I/O, unmap in batches",
+	.capabilities = DMA_MAPS_EACH | DMA_FLUSH_QUEUE,
 	.state_bytes = sizeof(struct lazy),
-	.needs = lazy_needs,
+	.footprint = lazy_footprint,
 	.open = lazy_open,
 	.close = lazy_close,
 	.map = lazy_map,

@@ -8,12 +8,11 @@
 #include <unistd.h>
 
 #include "base/descriptor.h"
-#include "dma/physical.h"
 
 #ifndef MADV_POPULATE_WRITE
 #define MADV_POPULATE_WRITE 23
 #endif
-#define MOST_NODES 1024
+#define MAX_NODES 1024
 
 static int fail_pages(const struct dma_memory_spec *spec, struct vn_error *error)
 {
@@ -34,9 +33,10 @@ static int reserve(struct dma_memory *memory, struct vn_error *error)
 	else if (spec->page_size > SMALL_PAGE)
 		flags |= MAP_HUGETLB | __builtin_ctzll(spec->page_size) << MAP_HUGE_SHIFT;
 
-	/* No fork between the two calls. */
+	/* A fork between these two calls would give the child the memory. */
 	descriptor_begin();
-	void *host = mmap(NULL, spec->bytes, PROT_READ | PROT_WRITE, flags, memory->file_fd, 0);
+	void *host =
+		mmap(NULL, spec->bytes, PROT_READ | PROT_WRITE, flags, memory->physical.file_fd, 0);
 	int unshared = host == MAP_FAILED ? -1 : madvise(host, spec->bytes, MADV_DONTFORK);
 	descriptor_end(-1);
 
@@ -47,13 +47,13 @@ static int reserve(struct dma_memory *memory, struct vn_error *error)
 
 static int bind_to_node(const struct dma_memory *memory, struct vn_error *error)
 {
-	uint64_t nodes[MOST_NODES / 64] = { 0 };
+	uint64_t nodes[MAX_NODES / 64] = { 0 };
 	int node = memory->spec.numa_node;
 
-	if (node < 0 || node >= MOST_NODES)
+	if (node < 0 || node >= MAX_NODES)
 		return 0;
 	nodes[node / 64] = UINT64_C(1) << node % 64;
-	if (!syscall(SYS_mbind, memory->host, memory->spec.bytes, MPOL_BIND, nodes, MOST_NODES + 1,
+	if (!syscall(SYS_mbind, memory->host, memory->spec.bytes, MPOL_BIND, nodes, MAX_NODES + 1,
 		     0))
 		return 0;
 	return vn_fail(error, errno,
@@ -75,7 +75,8 @@ static int populate(const struct dma_memory *memory, struct vn_error *error)
 	if (spec->page_size == SMALL_PAGE) {
 		/* Fails only where there are no transparent huge pages to prevent. */
 		madvise(memory->host, spec->bytes, MADV_NOHUGEPAGE);
-		/* Neighbours taken at different times are seldom adjacent, so few can be merged. */
+		/* Even pages first, then odd ones: neighbours then seldom get adjacent physical
+		 * pages, which the IOMMU could merge. */
 		touch(memory, 0, 2 * SMALL_PAGE);
 		touch(memory, SMALL_PAGE, 2 * SMALL_PAGE);
 		return 0;
@@ -90,14 +91,16 @@ static int populate(const struct dma_memory *memory, struct vn_error *error)
 int dma_memory_allocate(struct dma_memory *memory, const struct dma_memory_spec *spec,
 			struct vn_error *error)
 {
-	*memory = (struct dma_memory){ .spec = *spec, .file_fd = -1, .pin_fd = -1 };
+	*memory = (struct dma_memory){ .spec = *spec, .physical = { .file_fd = -1, .pin_fd = -1 } };
 	if (sysconf(_SC_PAGESIZE) != (long)SMALL_PAGE)
 		return vn_fail(error, ENOTSUP,
 			       "this kernel's pages are %s. Use one with 4 KiB pages.",
 			       SIZE_TEXT((uint64_t)sysconf(_SC_PAGESIZE)));
-	if ((spec->physical && physical_create_file(memory, error)) || reserve(memory, error) ||
-	    bind_to_node(memory, error) || populate(memory, error) ||
-	    (spec->physical && physical_pin_and_translate(memory, error))) {
+	if ((spec->physical &&
+	     physical_create_file(&memory->physical, spec->bytes, spec->page_size, error)) ||
+	    reserve(memory, error) || bind_to_node(memory, error) || populate(memory, error) ||
+	    (spec->physical && physical_pin_and_translate(&memory->physical, memory->host,
+							  spec->bytes, spec->page_size, error))) {
 		dma_memory_free(memory);
 		return -1;
 	}
@@ -108,22 +111,22 @@ void dma_memory_free(struct dma_memory *memory)
 {
 	if (!memory->spec.bytes)
 		return;
-	physical_unpin(memory);
+	physical_unpin(&memory->physical);
 	if (memory->host)
 		munmap(memory->host, memory->spec.bytes);
-	descriptor_close(&memory->file_fd);
-	free(memory->physical_pages);
+	descriptor_close(&memory->physical.file_fd);
+	free(memory->physical.pages);
 	*memory = (struct dma_memory){ 0 };
 }
 
-void dma_memory_needs(const struct dma_memory_spec *spec, struct dma_needs *needs)
+void dma_memory_footprint(const struct dma_memory_spec *spec, struct dma_footprint *footprint)
 {
 	if (spec->page_size == SMALL_PAGE)
-		needs->small_bytes += spec->bytes;
+		footprint->small_bytes += spec->bytes;
 	else if (spec->page_size == GIB)
-		needs->pages_1g += spec->bytes / GIB;
+		footprint->pages_1g += spec->bytes / GIB;
 	else
-		needs->pages_2m += spec->bytes / (2 * MIB);
+		footprint->pages_2m += spec->bytes / (2 * MIB);
 	if (spec->physical)
-		needs->pinned_bytes += spec->bytes;
+		footprint->pinned_bytes += spec->bytes;
 }

@@ -2,8 +2,9 @@
 #pragma once
 
 #include "base/error.h"
-#include "dma/needs.h"
-#include "dma/view.h"
+#include "dma/footprint.h"
+#include "dma/addrs.h"
+#include "dma/physical.h"
 
 struct dma_memory_spec {
 	uint64_t bytes; /* a multiple of page_size */
@@ -15,9 +16,7 @@ struct dma_memory_spec {
 struct dma_memory {
 	struct dma_memory_spec spec;
 	char *host;
-	/* Only for physical memory. */
-	iova_t *physical_pages;
-	int file_fd, pin_fd;
+	struct physical_memory physical; /* if the spec asks for it */
 };
 
 /* On failure there is nothing to free. Freeing a zeroed struct does nothing. */
@@ -25,4 +24,4 @@ int dma_memory_allocate(struct dma_memory *memory, const struct dma_memory_spec 
 			struct vn_error *error);
 void dma_memory_free(struct dma_memory *memory);
 
-void dma_memory_needs(const struct dma_memory_spec *spec, struct dma_needs *needs);
+void dma_memory_footprint(const struct dma_memory_spec *spec, struct dma_footprint *footprint);

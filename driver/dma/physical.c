@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #include "base/descriptor.h"
+#include "base/units.h"
 
 #define FILE_PREFIX "vfio-nvme."
 #define PAGEMAP_PRESENT (UINT64_C(1) << 63)
@@ -64,38 +65,39 @@ int physical_check_mount(uint64_t page_size, struct vn_error *error)
 	return find_mount(page_size, directory, error);
 }
 
-int physical_create_file(struct dma_memory *memory, struct vn_error *error)
+int physical_create_file(struct physical_memory *memory, uint64_t bytes, uint64_t page_size,
+			 struct vn_error *error)
 {
 	char directory[PATH_MAX];
 
-	if (find_mount(memory->spec.page_size, directory, error))
+	if (find_mount(page_size, directory, error))
 		return -1;
 	memory->file_fd = descriptor_open(directory, O_TMPFILE | O_RDWR);
-	if (memory->file_fd < 0 || ftruncate(memory->file_fd, (off_t)memory->spec.bytes))
+	if (memory->file_fd < 0 || ftruncate(memory->file_fd, (off_t)bytes))
 		return vn_fail(error, errno, "cannot create a file in %s: %s.", directory,
 			       strerror(errno));
 	return 0;
 }
 
 /* Registering buffers with io_uring is a long-term pin that needs no driver. */
-static int pin(struct dma_memory *memory)
+static int pin(struct physical_memory *memory, char *host, uint64_t bytes)
 {
 	struct io_uring_params parameters = { 0 };
-	uint64_t bytes = memory->spec.bytes, count = divide_up(bytes, GIB);
+	uint64_t count = divide_up(bytes, GIB);
 
 	memory->pin_fd = UNSHARED_FD((int)syscall(SYS_io_uring_setup, 1, &parameters));
 	struct iovec *pieces = memory->pin_fd < 0 ? NULL : calloc(count, sizeof(*pieces));
 	if (!pieces)
 		return -1;
 	for (uint64_t i = 0; i < count; i++)
-		pieces[i] = (struct iovec){ memory->host + i * GIB, smaller(GIB, bytes - i * GIB) };
+		pieces[i] = (struct iovec){ host + i * GIB, smaller(GIB, bytes - i * GIB) };
 	long result = syscall(SYS_io_uring_register, memory->pin_fd, IORING_REGISTER_BUFFERS,
 			      pieces, count);
 	free(pieces);
 	return result ? -1 : 0;
 }
 
-void physical_unpin(struct dma_memory *memory)
+void physical_unpin(struct physical_memory *memory)
 {
 	/* A close alone unpins later, and the next job would find the pages still taken. */
 	if (memory->pin_fd >= 0)
@@ -125,33 +127,33 @@ bool physical_read_addresses(const char *host, uint64_t step, uint64_t count, io
 	return known;
 }
 
-int physical_pin_and_translate(struct dma_memory *memory, struct vn_error *error)
+int physical_pin_and_translate(struct physical_memory *memory, char *host, uint64_t bytes,
+			       uint64_t page_size, struct vn_error *error)
 {
-	uint64_t count = memory->spec.bytes / memory->spec.page_size;
+	uint64_t count = bytes / page_size;
 
-	if (pin(memory))
+	if (pin(memory, host, bytes))
 		return vn_fail(error, errno,
 			       "cannot pin %s through io_uring: %s. Allow io_uring (sysctl "
 			       "kernel.io_uring_disabled=0), and check the memlock limit.",
-			       SIZE_TEXT(memory->spec.bytes), strerror(errno));
-	memory->physical_pages = calloc(count, sizeof(*memory->physical_pages));
-	if (!memory->physical_pages)
+			       SIZE_TEXT(bytes), strerror(errno));
+	memory->pages = calloc(count, sizeof(*memory->pages));
+	if (!memory->pages)
 		return vn_out_of_memory(error);
-	if (!physical_read_addresses(memory->host, memory->spec.page_size, count,
-				     memory->physical_pages))
+	if (!physical_read_addresses(host, page_size, count, memory->pages))
 		return vn_fail(
 			error, EPERM,
 			"no permission to read physical addresses. Run iommu_mode=none as root.");
 	return 0;
 }
 
-char *physical_hold_for(const struct dma_memory *memory, const struct pci_address *device,
-			struct vn_error *error)
+char *physical_hold_for(const struct physical_memory *memory, uint64_t page_size,
+			const struct pci_address *device, struct vn_error *error)
 {
 	static atomic_uint serial;
 	char directory[PATH_MAX], file[32], *path;
 
-	if (find_mount(memory->spec.page_size, directory, error))
+	if (find_mount(page_size, directory, error))
 		return NULL;
 	if (asprintf(&path, "%s/" FILE_PREFIX "%s.%d.%u", directory, device->name, getpid(),
 		     serial++) < 0) {

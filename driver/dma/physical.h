@@ -8,19 +8,28 @@
  */
 #pragma once
 
-#include "dma/memory.h"
+#include "base/error.h"
+#include "iommu/iova.h"
 #include "pci/address.h"
 
-int physical_create_file(struct dma_memory *memory, struct vn_error *error);
-int physical_pin_and_translate(struct dma_memory *memory, struct vn_error *error);
-void physical_unpin(struct dma_memory *memory);
+struct physical_memory {
+	iova_t *pages; /* the address of each */
+	int file_fd, pin_fd;
+};
+
+int physical_create_file(struct physical_memory *memory, uint64_t bytes, uint64_t page_size,
+			 struct vn_error *error);
+/* `host` is where the file is mapped. */
+int physical_pin_and_translate(struct physical_memory *memory, char *host, uint64_t bytes,
+			       uint64_t page_size, struct vn_error *error);
+void physical_unpin(struct physical_memory *memory);
 
 /* Fails if there is no hugetlbfs for this page size. */
 int physical_check_mount(uint64_t page_size, struct vn_error *error);
 
 /* Names the memory's file for a device. Returns the path, to unlink and free, or NULL. */
-char *physical_hold_for(const struct dma_memory *memory, const struct pci_address *device,
-			struct vn_error *error);
+char *physical_hold_for(const struct physical_memory *memory, uint64_t page_size,
+			const struct pci_address *device, struct vn_error *error);
 
 /* Removes what killed runs left for a device, which the caller owns and has stopped. */
 void physical_release_leftovers(const struct pci_address *device);

@@ -5,7 +5,8 @@
 struct dma_mapper *dma_mapper_open(const struct dma_settings *settings, const struct dma_pool *pool,
 				   const struct dma_device *device, struct vn_error *error)
 {
-	struct dma_mapper *mapper = cache_aligned_alloc(settings->policy->state_bytes);
+	const struct dma_policy *policy = dma_policy_of(settings);
+	struct dma_mapper *mapper = cache_aligned_alloc(policy->state_bytes);
 	struct vn_error secondary;
 
 	if (!mapper) {
@@ -13,9 +14,10 @@ struct dma_mapper *dma_mapper_open(const struct dma_settings *settings, const st
 		return NULL;
 	}
 	*mapper = (struct dma_mapper){ .settings = *settings, .pool = pool, .device = *device };
-	if (!settings->policy->open(mapper, error))
+	mapper->settings.policy = policy;
+	if (!policy->open(mapper, error))
 		return mapper;
-	settings->policy->close(mapper, &secondary);
+	policy->close(mapper, &secondary);
 	free(mapper);
 	return NULL;
 }

@@ -8,18 +8,18 @@ struct dma_buffer {
 	/* Set by the caller. */
 	char *host;
 	uint32_t bytes;
-	uint32_t unit; /* below the pool's depth, and unique among the buffers in use */
+	uint32_t tag; /* below the pool's depth, and unique among the buffers in use */
 	uint32_t slot;
 	enum iommu_access access;
 	struct dma_buffer *next; /* the policy may relink it */
 	/* Set by the policy. */
-	struct dma_view view;
+	struct dma_addrs addrs;
 	struct dma_mapping *mapping;
 };
 
 struct dma_settings {
 	const struct dma_policy *policy;
-	uint32_t longest_run; /* the most adjacent buffers in one mapping */
+	uint32_t max_run; /* the most adjacent buffers in one mapping */
 	uint32_t aliases;
 	uint32_t lazy_batch;
 	uint64_t lazy_timeout_ns;
@@ -35,22 +35,31 @@ struct dma_mapper {
 	struct dma_settings settings;
 	const struct dma_pool *pool;
 	struct dma_device device;
-	struct dma_view resident; /* of the whole pool, if the policy has no `map` */
-	uint64_t entry_size;	  /* of the IOMMU's entries for buffers, or 0 if unknown */
+	struct dma_addrs resident; /* of the whole pool, if the policy has no `map` */
+	uint64_t entry_size;	   /* of the IOMMU's entries for buffers, or 0 if unknown */
 	struct dma_counters counters;
 };
 
+enum dma_capability {
+	DMA_PHYSICAL = 1 << 0,	  /* needs physical addresses, and so huge pages and no IOMMU */
+	DMA_MAPS_EACH = 1 << 1,	  /* maps buffers for each I/O; takes `max_run` */
+	DMA_FLUSH_QUEUE = 1 << 2, /* takes the `lazy_` settings */
+	DMA_ALIASES = 1 << 3,	  /* takes `aliases`, by handing over to `aliased` */
+};
+
 struct dma_policy {
-	const char *name;
+	const char *name, *help;
+	unsigned int capabilities;
+	const struct dma_policy *aliased;
 	size_t state_bytes;
 	/* Adds what `open` will take, or says why it cannot work. */
-	int (*needs)(const struct dma_settings *settings, const struct dma_pool_shape *shape,
-		     const struct iommu_limits *limits, struct dma_needs *needs,
-		     struct vn_error *error);
+	int (*footprint)(const struct dma_settings *settings, const struct dma_pool_shape *shape,
+			 const struct iommu_limits *limits, struct dma_footprint *footprint,
+			 struct vn_error *error);
 	int (*open)(struct dma_mapper *mapper, struct vn_error *error);
 	/* Also called after a failed `open`. */
 	int (*close)(struct dma_mapper *mapper, struct vn_error *error);
-	/* Sets each listed buffer's view. After a failure use none, but release them all. */
+	/* Sets each listed buffer's addrs. After a failure use none, but release them all. */
 	int (*map)(struct dma_mapper *mapper, struct dma_buffer *list, struct vn_error *error);
 	/*
 	 * Takes a buffer that the device is done with, and lists those that may now go back to
@@ -63,7 +72,11 @@ struct dma_policy {
 	void (*set_paused)(struct dma_mapper *mapper, bool paused);
 };
 
-extern const struct dma_policy dma_static, dma_none, dma_aliased, dma_strict, dma_lazy, dma_bounce;
+/* The policy that does the work under these settings. */
+static inline const struct dma_policy *dma_policy_of(const struct dma_settings *settings)
+{
+	return settings->aliases ? settings->policy->aliased : settings->policy;
+}
 
 /* Returns NULL on failure. */
 struct dma_mapper *dma_mapper_open(const struct dma_settings *settings, const struct dma_pool *pool,
@@ -78,8 +91,8 @@ static inline int dma_map(struct dma_mapper *mapper, struct dma_buffer *list,
 	if (mapper->settings.policy->map)
 		return mapper->settings.policy->map(mapper, list, error);
 	for (struct dma_buffer *buffer = list; buffer; buffer = buffer->next)
-		buffer->view = dma_view_from(mapper->resident,
-					     (uint64_t)(buffer->host - mapper->pool->memory.host));
+		buffer->addrs = dma_addrs_from(
+			mapper->resident, (uint64_t)(buffer->host - mapper->pool->memory.host));
 	return 0;
 }
 

@@ -55,11 +55,11 @@ void dma_pool_destroy(struct dma_pool *pool)
 	*pool = (struct dma_pool){ 0 };
 }
 
-uint32_t dma_pool_first_position(struct dma_pool *pool, uint32_t unit)
+uint32_t dma_pool_first_position(struct dma_pool *pool, uint32_t tag)
 {
 	if (!pool->shape.regions)
-		return unit;
-	uint32_t position = pool->shape.slots - 1 - unit % pool->shape.slots;
+		return tag;
+	uint32_t position = pool->shape.slots - 1 - tag % pool->shape.slots;
 
 	if (pool->owned)
 		pool->owned[position] = true;

@@ -9,7 +9,7 @@ struct dma_pool_shape {
 	uint64_t buffer_offset, buffer_bytes; /* where in a slot its buffer is */
 	uint32_t slots;
 	uint32_t depth; /* the most buffers in use at once */
-	/* 0: unit N always uses slot N. 1 or 2: I/Os walk the slots, in that many regions. */
+	/* 0: tag N always uses slot N. 1 or 2: I/Os walk the slots, in that many regions. */
 	uint32_t regions;
 	bool random_order;
 };
@@ -17,10 +17,9 @@ struct dma_pool_shape {
 struct dma_pool {
 	struct dma_pool_shape shape;
 	struct dma_memory memory;
-	/* A position is a place in the walk. Both arrays are read in order, so size costs nothing.
-	 */
+	/* Both are indexed by position in the walk, so a large pool reads them in order too. */
 	uint32_t *slot_at; /* NULL in sequential order */
-	bool *owned;	   /* NULL where units share slots */
+	bool *owned;	   /* NULL where tags share slots */
 	struct {
 		uint32_t first, end, next;
 	} region[2];
@@ -73,5 +72,5 @@ static inline uint32_t dma_pool_advance(struct dma_pool *pool, unsigned int regi
 	return position;
 }
 
-/* The position with which a unit starts: among the last, so that the walk starts at the first. */
-uint32_t dma_pool_first_position(struct dma_pool *pool, uint32_t unit);
+/* Where a tag's buffer is before its first I/O: at the end, which leaves the first slots free. */
+uint32_t dma_pool_first_position(struct dma_pool *pool, uint32_t tag);

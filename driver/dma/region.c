@@ -11,7 +11,7 @@
 #include "dma/physical.h"
 
 /* Mappings are limited, so larger pools of small pages are cut only where they must be. */
-#define MOST_BLIND_CUTS 512
+#define MAX_BLIND_CUTS 512
 
 struct cuts {
 	uint64_t block; /* the next larger entry size, or 0 if none fits in the memory */
@@ -29,7 +29,7 @@ static struct cuts plan_cuts(const struct dma_memory_spec *spec, const struct io
 		return (struct cuts){ .everywhere = true };
 	return (struct cuts){ .block = block,
 			      .everywhere = spec->page_size > SMALL_PAGE ||
-					    spec->bytes / block <= MOST_BLIND_CUTS };
+					    spec->bytes / block <= MAX_BLIND_CUTS };
 }
 
 static iova_t *read_physical(const struct dma_memory *memory)
@@ -84,9 +84,9 @@ static int map_copies(struct dma_region *region, const struct dma_memory *memory
 	struct cuts cuts = plan_cuts(spec, limits);
 	int result = 0;
 
-	region->view.start =
+	region->addrs.start =
 		iommu_reserve(region->space, copies * spec->bytes, spec->page_size, error);
-	if (!region->view.start)
+	if (!region->addrs.start)
 		return -1;
 	region->iova_bytes = copies * spec->bytes;
 	if (!cuts.everywhere)
@@ -94,7 +94,7 @@ static int map_copies(struct dma_region *region, const struct dma_memory *memory
 	if (limits->page_sizes & spec->page_size && (cuts.everywhere || cuts.physical))
 		region->entry_size = spec->page_size;
 	for (uint64_t copy = 0; !result && copy < copies; copy++)
-		result = map_copy(region, memory, &cuts, region->view.start + copy * spec->bytes,
+		result = map_copy(region, memory, &cuts, region->addrs.start + copy * spec->bytes,
 				  error);
 	free(cuts.physical);
 	return result;
@@ -107,9 +107,10 @@ int dma_region_open(struct dma_region *region, const struct dma_memory *memory, 
 
 	*region = (struct dma_region){ .space = device->space };
 	if (!device->space->limits.translates) {
-		region->view.pages = memory->physical_pages;
-		region->view.page_shift = (unsigned int)__builtin_ctzll(memory->spec.page_size);
-		region->held_path = physical_hold_for(memory, &device->address, error);
+		region->addrs.pages = memory->physical.pages;
+		region->addrs.page_shift = (unsigned int)__builtin_ctzll(memory->spec.page_size);
+		region->held_path = physical_hold_for(&memory->physical, memory->spec.page_size,
+						      &device->address, error);
 		return region->held_path ? 0 : -1;
 	}
 	if (!map_copies(region, memory, copies, error))
@@ -126,20 +127,20 @@ int dma_region_close(struct dma_region *region, struct vn_error *error)
 		unlink(region->held_path);
 	free(region->held_path);
 	if (region->mapped_bytes)
-		result = iommu_unmap(region->space, region->view.start, region->iova_bytes,
+		result = iommu_unmap(region->space, region->addrs.start, region->iova_bytes,
 				     region->mapped_bytes, error);
 	if (region->iova_bytes && !result)
-		iommu_unreserve(region->space, region->view.start, region->iova_bytes);
+		iommu_unreserve(region->space, region->addrs.start, region->iova_bytes);
 	*region = (struct dma_region){ 0 };
 	return result;
 }
 
-int dma_region_needs(const struct dma_memory_spec *spec, uint64_t copies,
-		     const struct iommu_limits *limits, struct dma_needs *needs,
-		     struct vn_error *error)
+int dma_region_footprint(const struct dma_memory_spec *spec, uint64_t copies,
+			 const struct iommu_limits *limits, struct dma_footprint *footprint,
+			 struct vn_error *error)
 {
 	if (!limits->translates)
-		return physical_check_mount(spec->page_size, error);
+		return 0;
 	if (limits->page_sizes && !(limits->page_sizes & spec->page_size))
 		return vn_fail(error, ENOTSUP,
 			       "this IOMMU has no %s entries, or the kernel has turned them off. "
@@ -147,10 +148,10 @@ int dma_region_needs(const struct dma_memory_spec *spec, uint64_t copies,
 			       SIZE_TEXT(spec->page_size));
 
 	struct cuts cuts = plan_cuts(spec, limits);
-	needs->mappings +=
+	footprint->mappings +=
 		copies * (1 + (cuts.block && cuts.everywhere ? spec->bytes / cuts.block : 0));
-	needs->pinned_bytes += copies * spec->bytes;
+	footprint->pinned_bytes += copies * spec->bytes;
 	/* With the most that alignment can waste. */
-	needs->iova_bytes += copies * spec->bytes + spec->page_size - SMALL_PAGE;
+	footprint->iova_bytes += copies * spec->bytes + spec->page_size - SMALL_PAGE;
 	return 0;
 }

@@ -11,7 +11,7 @@ struct dma_device {
 };
 
 struct dma_region {
-	struct dma_view view; /* of the first copy; each further one follows the last */
+	struct dma_addrs addrs; /* of the first copy; each further one follows the last */
 	/* The size of the IOMMU's entries: the memory's page size, or 0 if that cannot be known. */
 	uint64_t entry_size;
 
@@ -28,6 +28,6 @@ int dma_region_open(struct dma_region *region, const struct dma_memory *memory, 
 int dma_region_close(struct dma_region *region, struct vn_error *error);
 
 /* Also fails if the IOMMU has no entries of the memory's page size. */
-int dma_region_needs(const struct dma_memory_spec *spec, uint64_t copies,
-		     const struct iommu_limits *limits, struct dma_needs *needs,
-		     struct vn_error *error);
+int dma_region_footprint(const struct dma_memory_spec *spec, uint64_t copies,
+			 const struct iommu_limits *limits, struct dma_footprint *footprint,
+			 struct vn_error *error);

@@ -1,39 +1,39 @@
 /* A buffer is mapped before its command goes out, and unmapped before its owner gets it back. */
-#include "dma/window.h"
+#include "dma/iova_ring.h"
 
-static int strict_needs(const struct dma_settings *settings, const struct dma_pool_shape *shape,
-			const struct iommu_limits *limits, struct dma_needs *needs,
-			struct vn_error *error)
+static int strict_footprint(const struct dma_settings *settings, const struct dma_pool_shape *shape,
+			    const struct iommu_limits *limits, struct dma_footprint *footprint,
+			    struct vn_error *error)
 {
 	(void)limits;
 	(void)error;
-	dma_window_needs(settings, shape, 0, needs);
+	iova_ring_footprint(settings, shape, 0, footprint);
 	return 0;
 }
 
 static int strict_open(struct dma_mapper *mapper, struct vn_error *error)
 {
-	return dma_window_open((struct dma_window *)mapper, 0, error);
+	return iova_ring_open((struct iova_ring *)mapper, 0, error);
 }
 
 static int strict_close(struct dma_mapper *mapper, struct vn_error *error)
 {
-	return dma_window_close((struct dma_window *)mapper, error);
+	return iova_ring_close((struct iova_ring *)mapper, error);
 }
 
 static int strict_map(struct dma_mapper *mapper, struct dma_buffer *list, struct vn_error *error)
 {
-	struct dma_window *window = (struct dma_window *)mapper;
+	struct iova_ring *ring = (struct iova_ring *)mapper;
 
-	for (list = dma_sort_for_runs(window, list); list;) {
-		struct dma_run run = dma_take_run(window, &list);
-		struct dma_mapping *mapping = dma_window_claim(window, &run);
+	for (list = dma_sort_for_runs(ring, list); list;) {
+		struct dma_run run = dma_take_run(ring, &list);
+		struct dma_mapping *mapping = iova_ring_claim(ring, &run);
 
-		if (dma_window_map(window, mapping, error)) {
+		if (iova_ring_map(ring, mapping, error)) {
 			mapping->state = DMA_MAPPING_FREE;
 			return -1;
 		}
-		dma_window_assign(window, mapping, &run);
+		iova_ring_assign(ring, mapping, &run);
 	}
 	return 0;
 }
@@ -57,13 +57,15 @@ static int strict_release(struct dma_mapper *mapper, struct dma_buffer *buffer,
 		mapping->held = buffer->next;
 		buffer->next = *freed;
 	}
-	return dma_window_unmap((struct dma_window *)mapper, mapping, mapping, error);
+	return iova_ring_unmap((struct iova_ring *)mapper, mapping, mapping, error);
 }
 
 const struct dma_policy dma_strict = {
 	.name = "strict",
-	.state_bytes = sizeof(struct dma_window),
-	.needs = strict_needs,
+	.help = "Map and unmap for each I/O",
+	.capabilities = DMA_MAPS_EACH,
+	.state_bytes = sizeof(struct iova_ring),
+	.footprint = strict_footprint,
 	.open = strict_open,
 	.close = strict_close,
 	.map = strict_map,

@@ -60,6 +60,17 @@ bool iommu_is_paravirtual(const struct pci_facts *facts)
 	return !strncmp(parent, "virtio", strlen("virtio"));
 }
 
+bool iommufd_find_node(const struct pci_facts *facts, char *path, size_t size)
+{
+	const char *name = facts->address.name;
+	char node[24], numbers[24];
+
+	if (!find_entry(node, sizeof(node), "vfio", PCI_DEVICES "/%s/vfio-dev", name))
+		return false;
+	snprintf(path, size, "/dev/vfio/devices/%s", node);
+	return read_text(numbers, sizeof(numbers), PCI_DEVICES "/%s/vfio-dev/%s/dev", name, node);
+}
+
 /* A process that uses iommufd keeps the group busy through the device's own node. */
 static int fail_open_group(const struct pci_facts *facts, const char *path, int code,
 			   struct vn_error *error)

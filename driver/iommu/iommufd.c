@@ -12,20 +12,9 @@
 #include "iommu/iommufd_abi.h"
 
 #define IOMMUFD "/dev/iommu"
-#define MOST_RANGES 128
+#define MAX_RANGES 128
 #define VTD_CAP_2M (UINT64_C(1) << 34)
 #define VTD_CAP_1G (UINT64_C(1) << 35)
-
-bool iommufd_find_node(const struct pci_facts *facts, char *path, size_t size)
-{
-	const char *name = facts->address.name;
-	char node[24], numbers[24];
-
-	if (!find_entry(node, sizeof(node), "vfio", PCI_DEVICES "/%s/vfio-dev", name))
-		return false;
-	snprintf(path, size, "/dev/vfio/devices/%s", node);
-	return read_text(numbers, sizeof(numbers), PCI_DEVICES "/%s/vfio-dev/%s/dev", name, node);
-}
 
 /* iommufd does not say which page sizes it will use, so ask what the IOMMU's driver would. */
 static uint64_t read_page_sizes(const struct pci_facts *facts)
@@ -48,10 +37,10 @@ static uint64_t read_page_sizes(const struct pci_facts *facts)
 static int read_limits(struct iommu_space *space, const struct pci_facts *facts,
 		       struct vn_error *error)
 {
-	struct ioas_range ranges[MOST_RANGES] = { 0 };
+	struct ioas_range ranges[MAX_RANGES] = { 0 };
 	struct ioas_iova_ranges query = { .size = sizeof(query),
 					  .id = space->id,
-					  .count = MOST_RANGES,
+					  .count = MAX_RANGES,
 					  .ranges = (uintptr_t)ranges };
 
 	if (ioctl(space->fd, IOAS_IOVA_RANGES, &query))

@@ -111,7 +111,7 @@ int iommu_map(struct iommu_space *space, void *host, iova_t iova, uint64_t bytes
 {
 	const char *remedy = "";
 
-	if (USUALLY(!space->backend->map(space, host, iova, bytes, access)))
+	if (likely(!space->backend->map(space, host, iova, bytes, access)))
 		return 0;
 	int code = errno;
 	if (code == ENOMEM)
@@ -127,11 +127,11 @@ int iommu_unmap(struct iommu_space *space, iova_t iova, uint64_t range_bytes, ui
 {
 	uint64_t removed = 0;
 
-	if (RARELY(space->backend->unmap(space, iova, range_bytes, &removed)))
+	if (unlikely(space->backend->unmap(space, iova, range_bytes, &removed)))
 		return vn_fail(error, errno, "cannot unmap %s at IOVA %#" PRIx64 ": %s.",
 			       SIZE_TEXT(range_bytes), iova, strerror(errno));
 	/* type1 reports success where it found nothing. */
-	if (RARELY(removed != mapped_bytes))
+	if (unlikely(removed != mapped_bytes))
 		return vn_fail(error, EFAULT,
 			       "cannot unmap at IOVA %#" PRIx64 ": the kernel removed %" PRIu64
 			       " bytes, but %" PRIu64 " were mapped.",

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "nvme/identify_fields.h"
 #include "nvme/registers.h"
 #include "nvme/status.h"
 
@@ -26,14 +27,14 @@ enum identify_structure {
 };
 
 static int wait_for_completion(struct nvme_controller *controller, struct nvme_queue *queue,
-			       uint32_t *tail, struct vn_error *error)
+			       uint32_t *dw3, struct vn_error *error)
 {
 	uint64_t start = now_ns(), checked = start;
 
 	for (;; usleep(POLL_US)) {
 		uint64_t now = now_ns();
 
-		if (nvme_queue_peek(queue, tail))
+		if (nvme_queue_peek(queue, dw3))
 			return 0;
 		if (now - start > controller->admin_timeout_ns)
 			return nvme_controller_timed_out(controller, controller->admin_timeout_ns,
@@ -49,8 +50,8 @@ static int wait_for_completion(struct nvme_controller *controller, struct nvme_q
 int nvme_call(struct nvme_controller *controller, struct nvme_queue *queue, struct nvme_call *call,
 	      struct vn_error *error)
 {
-	bool sends = le32toh(call->command.head.raw) & NVME_OPCODE_SENDS;
-	uint32_t tail;
+	bool sends = le32toh(call->command.cdw0.raw) & NVME_OPCODE_SENDS;
+	uint32_t dw3;
 
 	call->status = 0;
 	if (nvme_controller_failed(controller))
@@ -61,21 +62,21 @@ int nvme_call(struct nvme_controller *controller, struct nvme_queue *queue, stru
 	struct nvme_command *command = nvme_queue_post(queue);
 
 	*command = call->command;
-	command->head.raw |= to_le32(id << 16).raw;
+	command->cdw0.raw |= to_le32(id << 16).raw;
 	if (call->data) {
 		/* A transfer that never happens must not leave an earlier answer here. */
 		memset(page.host, 0, SMALL_PAGE);
 		if (sends)
 			memcpy(page.host, call->data, SMALL_PAGE);
-		command->data[0] = to_le64(dma_view_address(&page.view, 0));
+		command->data[0] = to_le64(dma_addrs_at(&page.addrs, 0));
 	}
-	nvme_queue_announce(queue);
-	if (wait_for_completion(controller, queue, &tail, error))
+	nvme_queue_ring_sq_doorbell(queue);
+	if (wait_for_completion(controller, queue, &dw3, error))
 		return -1;
-	call->result = le32toh(queue->cq[queue->cq_head].result.raw);
-	if (!nvme_queue_consume(queue, tail))
-		return nvme_controller_bad_id(controller, tail, error);
-	call->status = nvme_completion_status(tail);
+	call->result = (uint32_t)nvme_queue_result(queue);
+	if (!nvme_queue_consume(queue, dw3))
+		return nvme_controller_bad_id(controller, dw3, error);
+	call->status = nvme_completion_status(dw3);
 	if (call->status)
 		return vn_fail(error, EIO, "%s failed: %s (status %#x).", call->name,
 			       nvme_status_name(call->status), call->status & NVME_STATUS_MASK);
@@ -84,13 +85,13 @@ int nvme_call(struct nvme_controller *controller, struct nvme_queue *queue, stru
 	return 0;
 }
 
-static struct nvme_call admin_call(const char *name, uint32_t opcode, uint32_t dword10,
-				   uint32_t dword11)
+static struct nvme_call admin_call(const char *name, uint32_t opcode, uint32_t cdw10,
+				   uint32_t cdw11)
 {
 	return (struct nvme_call){ .name = name,
-				   .command = { .head = to_le32(opcode),
-						.dwords10_11 = to_le64(dword10 | (uint64_t)dword11
-											 << 32) } };
+				   .command = { .cdw0 = to_le32(opcode),
+						.cdw10_11 =
+							to_le64(cdw10 | (uint64_t)cdw11 << 32) } };
 }
 
 static int run(struct nvme_controller *controller, struct nvme_call *call, struct vn_error *error)
@@ -111,6 +112,7 @@ static int identify(struct nvme_controller *controller, enum identify_structure 
 	return run(controller, &call, error);
 }
 
+/* Base 5.27.1.5, Number of Queues: both counts are 0-based, and set before any queue is made. */
 static int negotiate_queues(struct nvme_controller *controller, struct vn_error *error)
 {
 	struct nvme_controller_info *info = &controller->info;
@@ -126,7 +128,8 @@ static int negotiate_queues(struct nvme_controller *controller, struct vn_error 
 	return controller->queue_in_use ? 0 : vn_out_of_memory(error);
 }
 
-/* Until it hears this, a controller may hide extended formats and refuse I/O to them. */
+/* Until the host sets LBAFEE, a controller may hide extended formats and refuse I/O to them
+ * (Base 5.27.1.18, Host Behavior Support). */
 static int accept_extended_formats(struct nvme_controller *controller, struct vn_error *error)
 {
 	uint8_t behavior[SMALL_PAGE] = { [HOST_BEHAVIOR_LBAFEE] = 1 };
@@ -158,9 +161,9 @@ int nvme_identify_controller(struct nvme_controller *controller, struct vn_error
 }
 
 int nvme_list_namespaces(struct nvme_controller *controller,
-			 uint32_t ids[NVME_MOST_LISTED_NAMESPACES], struct vn_error *error)
+			 uint32_t ids[NVME_MAX_LISTED_NAMESPACES], struct vn_error *error)
 {
-	uint64_t highest = smaller(controller->info.highest_nsid, NVME_MOST_LISTED_NAMESPACES);
+	uint64_t highest = smaller(controller->info.highest_nsid, NVME_MAX_LISTED_NAMESPACES);
 	uint8_t data[NVME_IDENTIFY_BYTES];
 	int count = 0;
 
@@ -172,7 +175,7 @@ int nvme_list_namespaces(struct nvme_controller *controller,
 	for (uint32_t id = 1; id <= highest; id++) {
 		if (identify(controller, IDENTIFY_NAMESPACE, 0, id, data, error))
 			return -1;
-		if (nvme_field(data, 0, 8))
+		if (nvme_field(data, ID_NS_NSZE, 8))
 			ids[count++] = id;
 	}
 	return count;
@@ -242,6 +245,7 @@ static int delete_ring(struct nvme_controller *controller, uint32_t opcode, uint
 	return run(controller, &call, error) ? nvme_controller_fail(controller, error) : 0;
 }
 
+/* The completion queue comes first and goes last (Base 3.3.1.1, Queue Setup and Initialization). */
 static int create_rings(struct nvme_controller *controller, const struct nvme_queue *queue,
 			struct vn_error *error)
 {
@@ -252,8 +256,8 @@ static int create_rings(struct nvme_controller *controller, const struct nvme_qu
 					 (uint32_t)queue->id << 16 | QUEUE_CONTIGUOUS);
 	struct vn_error secondary;
 
-	cq.command.data[0] = to_le64(dma_view_address(&queue->region.view, queue->cq_offset));
-	sq.command.data[0] = to_le64(dma_view_address(&queue->region.view, 0));
+	cq.command.data[0] = to_le64(dma_addrs_at(&queue->region.addrs, queue->cq_offset));
+	sq.command.data[0] = to_le64(dma_addrs_at(&queue->region.addrs, 0));
 	if (run(controller, &cq, error))
 		return -1;
 	if (!run(controller, &sq, error))

@@ -1,7 +1,7 @@
 /* Commands that are waited for: Identify, and making and deleting queues. */
 #pragma once
 
-#include "nvme/controller.h"
+#include "nvme/health.h"
 
 struct nvme_call {
 	const char *name;	     /* for messages */
@@ -21,7 +21,7 @@ int nvme_identify_controller(struct nvme_controller *controller, struct vn_error
 
 /* Returns the number of active namespaces, or -1. */
 int nvme_list_namespaces(struct nvme_controller *controller,
-			 uint32_t ids[NVME_MOST_LISTED_NAMESPACES], struct vn_error *error);
+			 uint32_t ids[NVME_MAX_LISTED_NAMESPACES], struct vn_error *error);
 int nvme_identify_namespace(struct nvme_controller *controller, uint32_t id,
 			    struct nvme_namespace *ns, struct vn_error *error);
 

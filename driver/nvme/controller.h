@@ -1,4 +1,4 @@
-/* A controller from reset to shutdown. Any thread may use these functions. */
+/* An open controller's state, which all threads share. */
 #pragma once
 
 #include <stdatomic.h>
@@ -34,39 +34,7 @@ struct nvme_controller {
 	struct service_task kernel_request;
 };
 
-/* The admin queue's, and that of any other queue for one command at a time. */
-extern const struct nvme_queue_shape nvme_control_shape;
-
-/* Resets, enables and identifies the controller. Returns NULL on failure. */
-struct nvme_controller *nvme_controller_open(const struct pci_address *address,
-					     enum iommu_choice choice, uint64_t timeout_ns,
-					     struct vn_error *error);
-
-/* Shuts it down and frees it. Its I/O queues must have been deleted. */
-int nvme_controller_close(struct nvme_controller *controller, struct vn_error *error);
-
 static inline bool nvme_controller_failed(const struct nvme_controller *controller)
 {
 	return atomic_load_explicit(&controller->failed, memory_order_relaxed);
 }
-
-/*
- * Stops the controller for good, and returns -1 once it can do no more DMA. The first caller's
- * `cause` is kept, and is what every caller finds there afterwards.
- */
-int nvme_controller_fail(struct nvme_controller *controller, struct vn_error *cause);
-
-/* Both fail, with the cause, if the controller has been stopped. They take effect all the same. */
-int nvme_controller_add_listener(struct nvme_controller *controller, struct nvme_listener *listener,
-				 struct vn_error *error);
-int nvme_controller_remove_listener(struct nvme_controller *controller,
-				    struct nvme_listener *listener, struct vn_error *error);
-
-/* Asks the controller how it is, which takes a register read, and fails it if need be. */
-int nvme_controller_check(struct nvme_controller *controller, struct vn_error *error);
-
-/* These two fail it with the usual words. */
-int nvme_controller_timed_out(struct nvme_controller *controller, uint64_t timeout_ns,
-			      struct vn_error *error);
-int nvme_controller_bad_id(struct nvme_controller *controller, uint32_t tail,
-			   struct vn_error *error);

@@ -1,9 +1,9 @@
-/* Offsets are those of the Identify structures in the base, NVM and zoned specifications. */
 #include "nvme/identify.h"
 
 #include <inttypes.h>
 
 #include "base/units.h"
+#include "nvme/identify_fields.h"
 #include "nvme/spec.h"
 
 /* Larger transfers gain nothing, and each command would need its list space. */
@@ -42,7 +42,7 @@ int nvme_parse_capabilities(uint64_t cap, struct nvme_controller_info *info, str
 			       SIZE_TEXT(SMALL_PAGE << NVME_CAP_MPSMIN(cap)));
 	if (!NVME_CAP_NVM(cap) && !NVME_CAP_COMMAND_SETS(cap))
 		return vn_fail(error, ENOTSUP, "the controller has no I/O command set.");
-	info->most_entries = NVME_CAP_MQES(cap) + 1;
+	info->max_entries = NVME_CAP_MQES(cap) + 1;
 	info->doorbell_stride = 4U << NVME_CAP_DSTRD(cap);
 	info->ready_ms = (NVME_CAP_TO(cap) + 1) * 500;
 	info->command_sets = NVME_CAP_COMMAND_SETS(cap);
@@ -76,49 +76,51 @@ static bool entry_size_fits(uint8_t sizes, unsigned int power)
 int nvme_parse_controller(const uint8_t *data, struct nvme_controller_info *info,
 			  struct vn_error *error)
 {
-	uint8_t mdts = data[77], sqes = data[512], cqes = data[513];
+	uint8_t mdts = data[ID_CTRL_MDTS], sqes = data[ID_CTRL_SQES], cqes = data[ID_CTRL_CQES];
+	unsigned int sgls = data[ID_CTRL_SGLS] & SGLS_SUPPORT;
 
 	if (!entry_size_fits(sqes, 6) || !entry_size_fits(cqes, 4))
 		return absurd(error, "queue entry sizes %#x and %#x", sqes, cqes);
-	info->vendor = (uint16_t)nvme_field(data, 0, 2);
-	copy_text(info->serial, data + 4, sizeof(info->serial) - 1);
-	copy_text(info->model, data + 24, sizeof(info->model) - 1);
-	info->most_transfer_bytes =
+	info->vendor = (uint16_t)nvme_field(data, ID_CTRL_VID, 2);
+	copy_text(info->serial, data + ID_CTRL_SN, sizeof(info->serial) - 1);
+	copy_text(info->model, data + ID_CTRL_MN, sizeof(info->model) - 1);
+	info->max_transfer_bytes =
 		mdts ? smaller(page_power(mdts), LARGEST_TRANSFER) : UNSTATED_TRANSFER;
 	/* RTD3E, in microseconds, within the bounds that Linux gives it. */
-	info->shutdown_ms = (uint32_t)smaller(larger(nvme_field(data, 88, 4) / 1000, 5000), 60000);
-	info->extended_formats = nvme_field(data, 96, 4) >> 15 & 1;
-	info->highest_nsid = (uint32_t)nvme_field(data, 516, 4);
-	info->optional_commands = (uint16_t)nvme_field(data, 520, 2);
-	info->sgl = (data[536] & 3) == 1 || (data[536] & 3) == 2;
+	info->shutdown_ms =
+		(uint32_t)smaller(larger(nvme_field(data, ID_CTRL_RTD3E, 4) / 1000, 5000), 60000);
+	info->extended_formats = nvme_field(data, ID_CTRL_CTRATT, 4) & CTRATT_ELBAS;
+	info->highest_nsid = (uint32_t)nvme_field(data, ID_CTRL_NN, 4);
+	info->optional_commands = (uint16_t)nvme_field(data, ID_CTRL_ONCS, 2);
+	info->sgl = sgls == SGLS_BYTE_ALIGNED || sgls == SGLS_DWORD_ALIGNED;
 	return 0;
 }
 
 void nvme_parse_command_limits(const uint8_t *data, struct nvme_controller_info *info)
 {
-	info->most_verify_bytes = page_power(data[0]);
-	info->most_zeroes_bytes = page_power(data[1]);
-	info->most_uncorrectable_bytes = page_power(data[2]);
-	info->most_trim_ranges = data[3];
-	info->most_range_blocks = nvme_field(data, 4, 4);
-	info->most_trim_blocks = nvme_field(data, 8, 8);
+	info->max_verify_bytes = page_power(data[ID_NVM_CTRL_VSL]);
+	info->max_zeroes_bytes = page_power(data[ID_NVM_CTRL_WZSL]);
+	info->max_uncorrectable_bytes = page_power(data[ID_NVM_CTRL_WUSL]);
+	info->max_trim_ranges = data[ID_NVM_CTRL_DMRL];
+	info->max_range_blocks = nvme_field(data, ID_NVM_CTRL_DMRSL, 4);
+	info->max_trim_blocks = nvme_field(data, ID_NVM_CTRL_DMSL, 8);
 	/* Since NVMe 2.0 a stated limit announces a command too, in place of its ONCS bit. */
-	if (info->most_verify_bytes)
+	if (info->max_verify_bytes)
 		info->optional_commands |= NVME_HAS_VERIFY;
-	if (info->most_zeroes_bytes)
+	if (info->max_zeroes_bytes)
 		info->optional_commands |= NVME_HAS_WRITE_ZEROES;
-	if (info->most_uncorrectable_bytes)
+	if (info->max_uncorrectable_bytes)
 		info->optional_commands |= NVME_HAS_WRITE_UNCORRECTABLE;
-	if (info->most_trim_ranges && info->most_range_blocks && info->most_trim_blocks)
+	if (info->max_trim_ranges && info->max_range_blocks && info->max_trim_blocks)
 		info->optional_commands |= NVME_HAS_DATASET_MANAGEMENT;
 }
 
-int nvme_parse_active_list(const uint8_t *data, uint32_t ids[NVME_MOST_LISTED_NAMESPACES],
+int nvme_parse_active_list(const uint8_t *data, uint32_t ids[NVME_MAX_LISTED_NAMESPACES],
 			   struct vn_error *error)
 {
 	int count = 0;
 
-	for (; count < NVME_MOST_LISTED_NAMESPACES; count++) {
+	for (; count < NVME_MAX_LISTED_NAMESPACES; count++) {
 		ids[count] = (uint32_t)nvme_field(data, 4U * (unsigned int)count, 4);
 		if (!ids[count])
 			break;
@@ -132,10 +134,10 @@ int nvme_parse_active_list(const uint8_t *data, uint32_t ids[NVME_MOST_LISTED_NA
 
 static int parse_protection(uint8_t dps, struct nvme_namespace *ns, struct vn_error *error)
 {
-	ns->protection_type = dps & 7;
+	ns->protection_type = dps & DPS_TYPE;
 	if (!ns->protection_type)
 		return 0;
-	ns->protection_first = dps & 8;
+	ns->protection_first = dps & DPS_FIRST;
 	ns->protection_bytes = 8;
 	if (ns->protection_type > 3 || ns->metadata_bytes < ns->protection_bytes)
 		return absurd(error, "protection type %u in %u bytes of metadata",
@@ -146,38 +148,40 @@ static int parse_protection(uint8_t dps, struct nvme_namespace *ns, struct vn_er
 int nvme_parse_namespace(const uint8_t *data, struct nvme_namespace *ns, struct vn_error *error)
 {
 	/* NLBAF counts from 0. The formats with unique attributes, NULBAF, follow those. */
-	unsigned int formats = data[25] + 1U + data[82], flbas = data[26];
+	unsigned int formats = data[ID_NS_NLBAF] + 1U + data[ID_NS_NULBAF],
+		     flbas = data[ID_NS_FLBAS];
 	unsigned int index = (flbas & 0xf) | (formats > 16 ? flbas >> 1 & 0x30 : 0);
-	unsigned int shift = data[130 + 4 * index];
+	const uint8_t *lbaf = &data[ID_NS_LBAF + LBAF_BYTES * index];
+	unsigned int shift = lbaf[LBAF_LBADS];
 
 	if (formats > 64 || index >= formats)
 		return absurd(error, "format %u of %u", index, formats);
 	if (shift < 9 || shift > 16)
 		return unsupported(error, ns, "blocks of 2^%u bytes", shift);
-	ns->blocks = nvme_field(data, 0, 8);
+	ns->blocks = nvme_field(data, ID_NS_NSZE, 8);
 	ns->format_index = (uint8_t)index;
 	ns->data_bytes = 1U << shift;
-	ns->metadata_bytes = (uint32_t)nvme_field(data, 128 + 4 * index, 2);
-	ns->extended = ns->metadata_bytes && flbas & 0x10;
-	ns->write_protected = data[99] & 1;
-	ns->deallocates_zeroes = data[33] & 8;
+	ns->metadata_bytes = (uint32_t)nvme_field(lbaf, LBAF_MS, 2);
+	ns->extended = ns->metadata_bytes && flbas & FLBAS_EXTENDED;
+	ns->write_protected = data[ID_NS_NSATTR] & NSATTR_WRITE_PROTECTED;
+	ns->deallocates_zeroes = data[ID_NS_DLFEAT] & DLFEAT_WRITE_ZEROES_DEALLOCATES;
 	if (!ns->blocks || ns->blocks > LARGEST_NAMESPACE / (ns->data_bytes + ns->metadata_bytes))
 		return absurd(error, "a namespace of %" PRIu64 " blocks", ns->blocks);
 	/* Each part of a split I/O must start on a dword. */
 	if (ns->metadata_bytes % 4)
 		return unsupported(error, ns, "%u bytes of metadata, not a multiple of 4",
 				   ns->metadata_bytes);
-	return parse_protection(data[29], ns, error);
+	return parse_protection(data[ID_NS_DPS], ns, error);
 }
 
 int nvme_parse_command_set(const uint8_t *data, bool *zoned, struct vn_error *error)
 {
 	unsigned int set = COMMAND_SET_NVM;
 
-	for (unsigned int at = 0; at + 4 < NVME_IDENTIFY_BYTES && data[at + 1];
-	     at += 4U + data[at + 1])
-		if (data[at] == DESCRIPTOR_COMMAND_SET)
-			set = data[at + 4];
+	for (unsigned int at = 0; at + ID_DESC_NID < NVME_IDENTIFY_BYTES && data[at + ID_DESC_NIDL];
+	     at += ID_DESC_NID + data[at + ID_DESC_NIDL])
+		if (data[at + ID_DESC_NIDT] == DESCRIPTOR_COMMAND_SET)
+			set = data[at + ID_DESC_NID];
 	*zoned = set == COMMAND_SET_ZONED;
 	if (set == COMMAND_SET_NVM || *zoned)
 		return 0;
@@ -188,7 +192,7 @@ int nvme_parse_command_set(const uint8_t *data, bool *zoned, struct vn_error *er
 int nvme_parse_protection_format(const uint8_t *data, struct nvme_namespace *ns,
 				 struct vn_error *error)
 {
-	uint64_t elbaf = nvme_field(data, 12 + 4U * ns->format_index, 4);
+	uint64_t elbaf = nvme_field(data, ID_NVM_NS_ELBAF + ELBAF_BYTES * ns->format_index, 4);
 	unsigned int storage_tag_bits = elbaf & 0x7f, format = elbaf >> 7 & 3;
 
 	if (storage_tag_bits || format & 1)
@@ -203,12 +207,13 @@ int nvme_parse_protection_format(const uint8_t *data, struct nvme_namespace *ns,
 int nvme_parse_zones(const uint8_t *data, struct nvme_namespace *ns, struct vn_error *error)
 {
 	/* Both count from 0 and are all ones for no limit, which wraps to 0. */
-	ns->most_active_zones = (uint32_t)(nvme_field(data, 4, 4) + 1);
-	ns->most_open_zones = (uint32_t)(nvme_field(data, 8, 4) + 1);
-	ns->zone_blocks = nvme_field(data, 2816 + 16U * ns->format_index, 8);
+	ns->max_active_zones = (uint32_t)(nvme_field(data, ID_ZNS_NS_MAR, 4) + 1);
+	ns->max_open_zones = (uint32_t)(nvme_field(data, ID_ZNS_NS_MOR, 4) + 1);
+	ns->zone_blocks =
+		nvme_field(data, ID_ZNS_NS_LBAFE + LBAFE_BYTES * ns->format_index + LBAFE_ZSZE, 8);
 	if (!ns->zone_blocks || ns->zone_blocks > ns->blocks)
 		return absurd(error, "zones of %" PRIu64 " blocks", ns->zone_blocks);
-	if (data[0] & 1)
+	if (data[ID_ZNS_NS_ZOC] & ZOC_VARIABLE_CAPACITY)
 		return unsupported(error, ns, "%s", "zones whose capacity varies");
 	return 0;
 }

@@ -7,7 +7,7 @@
 #include "base/error.h"
 
 #define NVME_IDENTIFY_BYTES 4096
-#define NVME_MOST_LISTED_NAMESPACES 1024
+#define NVME_MAX_LISTED_NAMESPACES 1024
 
 enum nvme_optional_command {
 	NVME_HAS_COMPARE = 1 << 0,
@@ -19,7 +19,7 @@ enum nvme_optional_command {
 
 struct nvme_controller_info {
 	/* From the registers. */
-	uint32_t version, most_entries, doorbell_stride;
+	uint32_t version, max_entries, doorbell_stride;
 	uint32_t ready_ms;
 	bool command_sets;
 	/* Negotiated. */
@@ -29,10 +29,10 @@ struct nvme_controller_info {
 	uint32_t shutdown_ms, highest_nsid;
 	uint16_t vendor, optional_commands;
 	bool sgl, extended_formats;
-	uint64_t most_transfer_bytes;
+	uint64_t max_transfer_bytes;
 	/* 0 where the controller states no limit. */
-	uint64_t most_verify_bytes, most_zeroes_bytes, most_uncorrectable_bytes;
-	uint64_t most_trim_ranges, most_range_blocks, most_trim_blocks;
+	uint64_t max_verify_bytes, max_zeroes_bytes, max_uncorrectable_bytes;
+	uint64_t max_trim_ranges, max_range_blocks, max_trim_blocks;
 };
 
 struct nvme_namespace {
@@ -47,7 +47,7 @@ struct nvme_namespace {
 	bool protection_first;
 	/* Zones: a size of 0 is none, and a limit of 0 is no limit. */
 	uint64_t zone_blocks;
-	uint32_t most_open_zones, most_active_zones;
+	uint32_t max_open_zones, max_active_zones;
 };
 
 /* Each reads one register or one 4 KiB Identify structure, in this order. */
@@ -58,7 +58,7 @@ int nvme_parse_controller(const uint8_t *data, struct nvme_controller_info *info
 void nvme_parse_command_limits(const uint8_t *data, struct nvme_controller_info *info);
 
 /* Returns the number of active namespaces, or -1. */
-int nvme_parse_active_list(const uint8_t *data, uint32_t ids[NVME_MOST_LISTED_NAMESPACES],
+int nvme_parse_active_list(const uint8_t *data, uint32_t ids[NVME_MAX_LISTED_NAMESPACES],
 			   struct vn_error *error);
 
 int nvme_parse_namespace(const uint8_t *data, struct nvme_namespace *ns, struct vn_error *error);

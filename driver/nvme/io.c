@@ -4,7 +4,7 @@
 
 static const struct {
 	uint8_t opcode;
-	uint16_t needs;
+	uint16_t oncs;
 	const char *name;
 } commands[] = {
 	{ NVME_FLUSH, 0, "Flush" },
@@ -31,7 +31,6 @@ struct nvme_format nvme_format_of(const struct nvme_namespace *ns,
 		.block_bytes = ns->data_bytes + (ns->extended ? metadata : 0),
 		.metadata_bytes = ns->extended ? 0 : metadata,
 		.blocks = ns->blocks,
-		.sgl = settings->sgl,
 		.tagged = ns->protection_type,
 		.application_tags =
 			(uint32_t)protection->application_mask << 16 | protection->application_tag,
@@ -72,32 +71,31 @@ static uint64_t stated_or(uint64_t stated, uint64_t otherwise)
 	return stated ? stated : otherwise;
 }
 
-static uint64_t most_blocks(enum nvme_io_opcode opcode, const struct nvme_controller_info *info,
-			    const struct nvme_namespace *ns,
-			    const struct nvme_io_settings *settings)
+static uint64_t max_blocks(enum nvme_io_opcode opcode, const struct nvme_controller_info *info,
+			   const struct nvme_namespace *ns, const struct nvme_io_settings *settings)
 {
-	uint64_t bytes = info->most_transfer_bytes;
+	uint64_t bytes = info->max_transfer_bytes;
 
 	switch (opcode) {
 	case NVME_DATASET_MANAGEMENT:
-		return smaller(stated_or(info->most_range_blocks, UINT32_MAX),
-			       stated_or(info->most_trim_blocks, UINT32_MAX));
+		return smaller(stated_or(info->max_range_blocks, UINT32_MAX),
+			       stated_or(info->max_trim_blocks, UINT32_MAX));
 	case NVME_WRITE_ZEROES:
-		bytes = stated_or(info->most_zeroes_bytes, bytes);
+		bytes = stated_or(info->max_zeroes_bytes, bytes);
 		break;
 	case NVME_WRITE_UNCORRECTABLE:
-		bytes = stated_or(info->most_uncorrectable_bytes, bytes);
+		bytes = stated_or(info->max_uncorrectable_bytes, bytes);
 		break;
 	case NVME_VERIFY:
-		bytes = stated_or(info->most_verify_bytes, bytes);
+		bytes = stated_or(info->max_verify_bytes, bytes);
 		break;
 	default:
 		if (settings->sgl && settings->scattered)
-			bytes = smaller(bytes, (NVME_MOST_SGL_DESCRIPTORS - 1) * SMALL_PAGE);
+			bytes = smaller(bytes, (NVME_MAX_SGL_DESCRIPTORS - 1) * SMALL_PAGE);
 	}
 	/* The limits count metadata that is interleaved with the data. */
 	return smaller(bytes / (ns->data_bytes + (ns->extended ? ns->metadata_bytes : 0)),
-		       NVME_MOST_BLOCKS);
+		       NVME_MAX_BLOCKS);
 }
 
 int nvme_operation_for(enum nvme_io_opcode opcode, const struct nvme_controller_info *controller,
@@ -112,14 +110,20 @@ int nvme_operation_for(enum nvme_io_opcode opcode, const struct nvme_controller_
 		.name = commands[row].name,
 		.opcode = opcode,
 		.control = control_bits(opcode, ns, settings),
-		.most_blocks = most_blocks(opcode, controller, ns, settings),
+		.max_blocks = max_blocks(opcode, controller, ns, settings),
+		.format = nvme_format_of(ns, settings),
 	};
 	if (opcode & NVME_OPCODE_RECEIVES)
 		operation->access = IOMMU_DEVICE_WRITES;
 	else if (opcode & NVME_OPCODE_SENDS && opcode != NVME_DATASET_MANAGEMENT)
 		operation->access = IOMMU_DEVICE_READS;
+	operation->sgl = settings->sgl && operation->access;
+	operation->extras =
+		!operation->access || operation->format.tagged || operation->format.metadata_bytes;
+	operation->cdw0_and_nsid =
+		opcode | (operation->sgl ? NVME_USES_SGL : 0) | (uint64_t)ns->id << 32;
 
-	if (commands[row].needs & ~controller->optional_commands)
+	if (commands[row].oncs & ~controller->optional_commands)
 		return vn_fail(
 			error, ENOTSUP,
 			"the controller has no %s command. Remove what asks for it from the job.",
@@ -129,7 +133,7 @@ int nvme_operation_for(enum nvme_io_opcode opcode, const struct nvme_controller_
 	    controller->vendor != VENDOR_OF_QEMU)
 		return vn_fail(error, ENOTSUP,
 			       "Write Zeroes cannot deallocate in this namespace. Remove deac.");
-	if (!operation->most_blocks)
+	if (!operation->max_blocks)
 		return vn_fail(
 			error, EPROTO,
 			"the controller's limit for a %s command is below one block of %u bytes.",
@@ -137,17 +141,16 @@ int nvme_operation_for(enum nvme_io_opcode opcode, const struct nvme_controller_
 	return 0;
 }
 
-uint32_t nvme_io_list_bytes(const struct nvme_format *format,
-			    const struct nvme_operation *operation, uint64_t blocks,
+uint32_t nvme_io_list_bytes(const struct nvme_operation *operation, uint64_t blocks,
 			    uint32_t ranges)
 {
-	uint64_t bytes = smaller(blocks, operation->most_blocks) * format->block_bytes;
+	uint64_t bytes = smaller(blocks, operation->max_blocks) * operation->format.block_bytes;
 
 	if (operation->opcode == NVME_DATASET_MANAGEMENT)
 		return (uint32_t)power_of_two_up(ranges * sizeof(struct nvme_dataset_range));
 	if (!operation->access)
 		return 0;
-	return format->sgl ? nvme_sgl_list_bytes(bytes) : nvme_prp_list_bytes(bytes);
+	return operation->sgl ? nvme_sgl_list_bytes(bytes) : nvme_prp_list_bytes(bytes);
 }
 
 static void describe_trim(struct nvme_command *command, const struct nvme_list *list,
@@ -159,71 +162,43 @@ static void describe_trim(struct nvme_command *command, const struct nvme_list *
 		listed[i] =
 			(struct nvme_dataset_range){ .blocks = to_le32((uint32_t)ranges[i].blocks),
 						     .lba = to_le64(ranges[i].lba) };
-	command->data[0] = to_le64(dma_view_address(&list->view, 0));
-	command->dwords10_11 = to_le64((count - 1) | (uint64_t)NVME_DATASET_DEALLOCATE << 32);
+	command->data[0] = to_le64(dma_addrs_at(&list->addrs, 0));
+	command->cdw10_11 = to_le64((count - 1) | (uint64_t)NVME_DATASET_DEALLOCATE << 32);
 }
 
-static void describe_blocks(struct nvme_command *command, const struct nvme_format *format,
-			    const struct nvme_operation *operation, struct nvme_range part)
+/* NVM 5.2.1: the reference tag is in dword 14, and a 48-bit one continues in dword 3. */
+static void describe_tags(struct nvme_command *command, const struct nvme_format *format,
+			  uint64_t lba)
 {
-	command->dwords10_11 = to_le64(part.lba);
-	command->dword12 = to_le32(operation->control | (uint32_t)(part.blocks - 1));
-	if (!format->tagged || operation->opcode == NVME_WRITE_UNCORRECTABLE)
-		return;
-	uint64_t reference = part.lba & format->reference_mask;
+	uint64_t reference = lba & format->reference_mask;
 
-	command->dword3 = to_le32((uint32_t)(reference >> 32));
-	command->dword14 = to_le32((uint32_t)reference);
-	command->dword15 = to_le32(format->application_tags);
+	command->cdw3 = to_le32((uint32_t)(reference >> 32));
+	command->cdw14 = to_le32((uint32_t)reference);
+	command->cdw15 = to_le32(format->application_tags);
 }
 
-static void describe_buffers(struct nvme_command *command, const struct nvme_queue *queue,
-			     uint32_t id, const struct nvme_format *format,
-			     const struct nvme_io *io, uint64_t blocks)
-{
-	uint64_t offset = io->posted_blocks * format->block_bytes;
-
-	if (format->metadata_bytes)
-		command->metadata =
-			to_le64(io->metadata + io->posted_blocks * format->metadata_bytes);
-	if (format->sgl) {
-		struct nvme_list list = nvme_queue_list(queue, id);
-
-		command->head.raw |= to_le32(NVME_USES_SGL).raw;
-		nvme_set_sgl(command->data, io->data, offset, blocks * format->block_bytes, &list);
-	} else {
-		nvme_set_prps(command->data, io->data, offset, blocks * format->block_bytes, queue,
-			      id);
-	}
-}
-
-bool nvme_io_post_next(struct nvme_queue *queue, const struct nvme_format *format,
-		       struct nvme_io *io, void *owner)
+void nvme_io_add_extras(struct nvme_command *command, const struct nvme_queue *queue,
+			struct nvme_io *io, uint64_t blocks)
 {
 	const struct nvme_operation *operation = io->operation;
-	struct nvme_range part = { io->lba + io->posted_blocks,
-				   smaller(io->blocks - io->posted_blocks,
-					   operation->most_blocks) };
-	uint32_t id = nvme_queue_track(queue, owner);
-	struct nvme_command *command = nvme_queue_post(queue);
+	const struct nvme_format *format = &operation->format;
 
-	*command = (struct nvme_command){ .head = to_le32(id << 16 | operation->opcode),
-					  .nsid = to_le32(format->nsid) };
-	if (operation->opcode == NVME_FLUSH)
-		return true;
-	if (operation->opcode == NVME_DATASET_MANAGEMENT) {
-		struct nvme_list list = nvme_queue_list(queue, id);
-
-		if (io->ranges) {
-			describe_trim(command, &list, io->ranges, io->range_count);
-			return true;
-		}
-		describe_trim(command, &list, &part, 1);
-	} else {
-		describe_blocks(command, format, operation, part);
-		if (operation->access)
-			describe_buffers(command, queue, id, format, io, part.blocks);
+	if (operation->opcode == NVME_FLUSH || operation->opcode == NVME_DATASET_MANAGEMENT) {
+		/* These two name no blocks in the command itself. */
+		command->cdw10_11 = to_le64(0);
+		command->cdw12 = to_le32(0);
+	} else if (format->tagged && operation->opcode != NVME_WRITE_UNCORRECTABLE) {
+		describe_tags(command, format, io->lba);
 	}
-	io->posted_blocks += part.blocks;
-	return io->posted_blocks == io->blocks;
+	if (operation->opcode == NVME_DATASET_MANAGEMENT) {
+		struct nvme_list list = nvme_queue_list(queue, le32toh(command->cdw0.raw) >> 16);
+		struct nvme_range one = { io->lba, blocks };
+
+		describe_trim(command, &list, io->ranges ? io->ranges : &one,
+			      io->ranges ? io->range_count : 1);
+	}
+	if (operation->access && format->metadata_bytes) {
+		command->metadata = to_le64(io->metadata);
+		io->metadata += blocks * format->metadata_bytes;
+	}
 }

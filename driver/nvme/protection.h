@@ -1,4 +1,4 @@
-/* End-to-end protection information, made and checked by the host. */
+/* End-to-end protection information, made and checked by the host (NVM 5.2). */
 #pragma once
 
 #include "nvme/identify.h"

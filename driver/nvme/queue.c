@@ -4,6 +4,11 @@
 
 #define PHYSICAL_PAGE (2 * MIB)
 
+/* Two entries would do, but some controllers dislike tiny queues. */
+const struct nvme_queue_shape nvme_control_shape = { .entries = 32,
+						     .commands = 1,
+						     .list_bytes = SMALL_PAGE };
+
 struct layout {
 	uint64_t cq, lists, end;
 };
@@ -78,4 +83,21 @@ int nvme_queue_free(struct nvme_queue *queue, struct vn_error *error)
 	free(queue->trackers);
 	queue->trackers = NULL;
 	return result;
+}
+
+bool nvme_queue_has_completed(const struct nvme_queue *queue, uint32_t id)
+{
+	struct nvme_queue ahead = *queue;
+	uint32_t dw3;
+
+	for (uint32_t seen = 0; seen < queue->shape.commands && nvme_queue_peek(&ahead, &dw3);
+	     seen++) {
+		if ((dw3 & 0xffff) == id)
+			return true;
+		if (++ahead.cq_head == ahead.shape.entries) {
+			ahead.cq_head = 0;
+			ahead.cq_phase ^= NVME_PHASE;
+		}
+	}
+	return false;
 }

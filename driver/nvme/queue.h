@@ -1,4 +1,6 @@
-/* A polled queue pair for one thread at a time. Posting a command and announcing it are separate.
+/*
+ * A polled queue pair for one thread at a time (Base 3.3.1, Memory-based Transport Queue Model).
+ * Posting a command and ringing the doorbell are separate steps.
  */
 #pragma once
 
@@ -7,7 +9,7 @@
 #include "pci/mmio.h"
 
 /* Ids stay below this: some controllers mishandle the top bit, and 0xffff is reserved. */
-#define NVME_MOST_COMMANDS 0x8000U
+#define NVME_MAX_COMMANDS 0x8000U
 #define NVME_TRACKER_IDLE 0x10000U
 
 struct nvme_queue_shape {
@@ -15,6 +17,9 @@ struct nvme_queue_shape {
 	uint32_t commands;   /* the most at once; fewer than `entries` */
 	uint32_t list_bytes; /* for each command: a power of two below a page, or whole pages */
 };
+
+/* The admin queue's, and that of any other queue for one command at a time. */
+extern const struct nvme_queue_shape nvme_control_shape;
 
 struct nvme_tracker {
 	union {
@@ -29,10 +34,9 @@ struct nvme_queue {
 	struct nvme_command *sq;
 	const volatile struct nvme_completion *cq;
 	struct nvme_tracker *trackers, *idle;
-	uint32_t sq_tail, sq_announced;
+	uint32_t sq_tail, sq_rung;
 	uint32_t cq_head, cq_phase;
-	uint32_t
-		cq_room; /* how many more completions can be taken before the ring needs the room */
+	uint32_t cq_room; /* completions to take before the doorbell must free their entries */
 	uint32_t index_mask;
 	struct nvme_queue_shape shape;
 	volatile uint32_t *sq_doorbell, *cq_doorbell;
@@ -47,7 +51,7 @@ struct nvme_queue {
 /* A command's own piece of memory that the device can always reach. */
 struct nvme_list {
 	void *host;
-	struct dma_view view;
+	struct dma_addrs addrs;
 };
 
 struct dma_memory_spec nvme_queue_memory(const struct nvme_queue_shape *shape, bool physical,
@@ -64,7 +68,7 @@ static inline struct nvme_list nvme_queue_list(const struct nvme_queue *queue, u
 		queue->lists_offset + (uint64_t)(id & queue->index_mask) * queue->shape.list_bytes;
 
 	return (struct nvme_list){ queue->memory.host + offset,
-				   dma_view_from(queue->region.view, offset) };
+				   dma_addrs_from(queue->region.addrs, offset) };
 }
 
 /* Returns the id for a new command. The caller has fewer than shape.commands outstanding. */
@@ -74,63 +78,72 @@ static inline uint32_t nvme_queue_track(struct nvme_queue *queue, void *owner)
 
 	queue->idle = tracker->next_idle;
 	tracker->owner = owner;
-	tracker->id = (tracker->id + queue->index_mask + 1) % NVME_MOST_COMMANDS;
+	tracker->id = (tracker->id + queue->index_mask + 1) % NVME_MAX_COMMANDS;
 	return tracker->id;
 }
 
-/* Returns the next entry, for the caller to fill before the next announcement. */
+/* Returns the next entry, for the caller to fill before it rings the doorbell. */
 static inline struct nvme_command *nvme_queue_post(struct nvme_queue *queue)
 {
 	struct nvme_command *entry = &queue->sq[queue->sq_tail];
 
-	if (RARELY(++queue->sq_tail == queue->shape.entries))
+	if (unlikely(++queue->sq_tail == queue->shape.entries))
 		queue->sq_tail = 0;
 	return entry;
 }
 
-static inline void nvme_queue_announce(struct nvme_queue *queue)
+static inline void nvme_queue_ring_sq_doorbell(struct nvme_queue *queue)
 {
-	if (queue->sq_announced == queue->sq_tail)
+	if (queue->sq_rung == queue->sq_tail)
 		return;
-	queue->sq_announced = queue->sq_tail;
+	queue->sq_rung = queue->sq_tail;
 	queue->sq_doorbells++;
 	mmio_write(queue->sq_doorbell, queue->sq_tail);
 }
 
-/* Reads the next completion's id and status into `tail`; false if there is none yet. */
-static inline bool nvme_queue_peek(const struct nvme_queue *queue, uint32_t *tail)
+/* Reads the next completion's id and status into `dw3`; false if there is none yet. */
+static inline bool nvme_queue_peek(const struct nvme_queue *queue, uint32_t *dw3)
 {
-	*tail = le32toh(queue->cq[queue->cq_head].tail.raw);
-	if ((*tail & NVME_PHASE) != queue->cq_phase)
+	*dw3 = le32toh(queue->cq[queue->cq_head].dw3.raw);
+	if ((*dw3 & NVME_PHASE) != queue->cq_phase)
 		return false;
 	/* The rest of the entry, and the command's data, are read after the phase. */
 	dma_after_flag();
 	return true;
 }
 
-/* The owner of the command that a completion is for, or NULL if no command has its id. */
-static inline void *nvme_queue_owner(const struct nvme_queue *queue, uint32_t tail)
+/* The command-specific result of the completion just seen. Read it before advancing. */
+static inline uint64_t nvme_queue_result(const struct nvme_queue *queue)
 {
-	const struct nvme_tracker *tracker = &queue->trackers[tail & queue->index_mask];
+	return le64toh(queue->cq[queue->cq_head].result.raw);
+}
 
-	return USUALLY(tracker->id == (tail & 0xffff)) ? tracker->owner : NULL;
+/* Whether a completion for this command is in the ring, not yet taken. */
+bool nvme_queue_has_completed(const struct nvme_queue *queue, uint32_t id);
+
+/* The owner of the command that a completion is for, or NULL if no command has its id. */
+static inline void *nvme_queue_owner(const struct nvme_queue *queue, uint32_t dw3)
+{
+	const struct nvme_tracker *tracker = &queue->trackers[dw3 & queue->index_mask];
+
+	return likely(tracker->id == (dw3 & 0xffff)) ? tracker->owner : NULL;
 }
 
 /* Takes the completion just seen, which has an owner. */
-static inline void nvme_queue_advance(struct nvme_queue *queue, uint32_t tail)
+static inline void nvme_queue_advance(struct nvme_queue *queue, uint32_t dw3)
 {
-	struct nvme_tracker *tracker = &queue->trackers[tail & queue->index_mask];
+	struct nvme_tracker *tracker = &queue->trackers[dw3 & queue->index_mask];
 
 	tracker->id |= NVME_TRACKER_IDLE;
 	tracker->next_idle = queue->idle;
 	queue->idle = tracker;
 
-	if (RARELY(++queue->cq_head == queue->shape.entries)) {
+	if (unlikely(++queue->cq_head == queue->shape.entries)) {
 		queue->cq_head = 0;
 		queue->cq_phase ^= NVME_PHASE;
 	}
 	/* The controller must always have room for every command that could be outstanding. */
-	if (RARELY(!--queue->cq_room)) {
+	if (unlikely(!--queue->cq_room)) {
 		queue->cq_room = queue->shape.entries - queue->shape.commands;
 		queue->cq_doorbells++;
 		mmio_write(queue->cq_doorbell, queue->cq_head);
@@ -138,16 +151,16 @@ static inline void nvme_queue_advance(struct nvme_queue *queue, uint32_t tail)
 }
 
 /* Both steps in one. A completion without an owner stays in the ring. */
-static inline void *nvme_queue_consume(struct nvme_queue *queue, uint32_t tail)
+static inline void *nvme_queue_consume(struct nvme_queue *queue, uint32_t dw3)
 {
-	void *owner = nvme_queue_owner(queue, tail);
+	void *owner = nvme_queue_owner(queue, dw3);
 
-	if (USUALLY(owner))
-		nvme_queue_advance(queue, tail);
+	if (likely(owner))
+		nvme_queue_advance(queue, dw3);
 	return owner;
 }
 
-static inline uint16_t nvme_completion_status(uint32_t tail)
+static inline uint16_t nvme_completion_status(uint32_t dw3)
 {
-	return (uint16_t)(tail >> NVME_STATUS_SHIFT);
+	return (uint16_t)(dw3 >> NVME_STATUS_SHIFT);
 }

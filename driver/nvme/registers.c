@@ -84,6 +84,7 @@ int nvme_read_capabilities(struct nvme_controller *controller, struct vn_error *
 	return 0;
 }
 
+/* A Controller Reset (Base 3.7.2, Controller Level Reset). */
 int nvme_disable(struct nvme_controller *controller, struct vn_error *error)
 {
 	uint32_t timeout_ms = controller->info.ready_ms;
@@ -101,6 +102,7 @@ int nvme_disable(struct nvme_controller *controller, struct vn_error *error)
 	return wait_for_status(controller, NVME_CSTS_READY, 0, 0, timeout_ms, "reset", error);
 }
 
+/* Base 3.5.1, Memory-based Transport Controller Initialization. */
 int nvme_enable(struct nvme_controller *controller, struct vn_error *error)
 {
 	const struct nvme_queue *admin = &controller->admin;
@@ -109,8 +111,8 @@ int nvme_enable(struct nvme_controller *controller, struct vn_error *error)
 				 (controller->info.command_sets ? NVME_CC_ALL_COMMAND_SETS : 0);
 
 	mmio_write(reg(controller, NVME_AQA), last << 16 | last);
-	write64(controller, NVME_ASQ, dma_view_address(&admin->region.view, 0));
-	write64(controller, NVME_ACQ, dma_view_address(&admin->region.view, admin->cq_offset));
+	write64(controller, NVME_ASQ, dma_addrs_at(&admin->region.addrs, 0));
+	write64(controller, NVME_ACQ, dma_addrs_at(&admin->region.addrs, admin->cq_offset));
 	/* The settings are to be in place before the write that enables. */
 	mmio_write(reg(controller, NVME_CC), configuration);
 	mmio_write(reg(controller, NVME_CC), configuration | NVME_CC_ENABLE);
@@ -122,6 +124,7 @@ int nvme_enable(struct nvme_controller *controller, struct vn_error *error)
 	return 0;
 }
 
+/* Base 3.6.1, Memory-based Transport Controller Shutdown. */
 int nvme_shut_down(struct nvme_controller *controller, struct vn_error *error)
 {
 	mmio_write(reg(controller, NVME_CC), read32(controller, NVME_CC) | NVME_CC_SHUTDOWN);

@@ -1,4 +1,8 @@
-/* Registers, commands and completions, as the NVMe 2.0 specifications lay them out. */
+/*
+ * Registers, commands and completions. Throughout the driver, "Base" cites the NVM Express Base
+ * Specification 2.0, "NVM" the NVM Command Set Specification 1.0, and "ZNS" the Zoned Namespace
+ * Command Set Specification 1.1.
+ */
 #pragma once
 
 #include <assert.h>
@@ -33,6 +37,7 @@ static inline uint64_t nvme_field(const uint8_t *data, unsigned int offset, unsi
 	return value;
 }
 
+/* Base 3.1.3, Controller Properties. */
 enum nvme_register {
 	NVME_CAP = 0x00,
 	NVME_VS = 0x08,
@@ -105,25 +110,29 @@ enum nvme_io_opcode {
 #define NVME_PROTECTION_ACTION (1U << 29)
 #define NVME_FORCE_UNIT_ACCESS (1U << 30)
 
-#define NVME_MOST_BLOCKS 65536
-#define NVME_MOST_RANGES 256
+#define NVME_MAX_BLOCKS 65536
+#define NVME_MAX_RANGES 256
 #define NVME_DATASET_DEALLOCATE 4U
 
+/* Base 3.3.3.1, Submission Queue Entry. */
 struct nvme_command {
-	le32 head; /* opcode, flags, and the command id in the upper half */
+	le32 cdw0; /* opcode, flags, and the command id in the upper half */
 	le32 nsid;
-	le32 dword2, dword3;
+	le32 cdw2, cdw3;
 	le64 metadata;
 	le64 data[2];
-	le64 dwords10_11;
-	le32 dword12, dword13, dword14, dword15;
+	le64 cdw10_11;
+	le32 cdw12, cdw13, cdw14, cdw15;
 };
 
+/* Base 3.3.3.2, Common Completion Queue Entry. */
 struct nvme_completion {
-	le32 result, reserved, queue;
-	le32 tail; /* command id, phase, status */
+	le64 result; /* dwords 0 and 1 */
+	le32 dw2;    /* submission queue head and id */
+	le32 dw3;    /* command id, phase, status */
 };
 
+/* NVM 3.2.3, Dataset Management command. */
 struct nvme_dataset_range {
 	le32 attributes, blocks;
 	le64 lba;

@@ -8,11 +8,20 @@
 #define SEQUENTIAL_WRITE_REQUIRED 2
 #define PARTIAL_REPORT (1U << 16)
 
+/* Byte offsets in a zone descriptor (ZNS 3.4.2, Zone Management Receive command). */
+enum {
+	ZONE_ZT = 0,
+	ZONE_ZS = 1,
+	ZONE_ZCAP = 8,
+	ZONE_ZSLBA = 16,
+	ZONE_WP = 24,
+};
+
 struct nvme_queue_shape nvme_zone_queue_shape(const struct nvme_controller_info *info)
 {
 	struct nvme_queue_shape shape = nvme_control_shape;
 
-	shape.entries = (uint32_t)smaller(shape.entries, info->most_entries);
+	shape.entries = (uint32_t)smaller(shape.entries, info->max_entries);
 	return shape;
 }
 
@@ -34,16 +43,16 @@ static int run(struct nvme_controller *controller, struct nvme_call *call, struc
 static bool parse_zone(const uint8_t *descriptor, const struct nvme_namespace *ns, uint64_t lba,
 		       struct nvme_zone *zone)
 {
-	*zone = (struct nvme_zone){ .state = (enum nvme_zone_state)(descriptor[1] >> 4),
-				    .capacity = nvme_field(descriptor, 8, 8),
-				    .lba = nvme_field(descriptor, 16, 8),
-				    .write_pointer = nvme_field(descriptor, 24, 8) };
+	*zone = (struct nvme_zone){ .state = (enum nvme_zone_state)(descriptor[ZONE_ZS] >> 4),
+				    .capacity = nvme_field(descriptor, ZONE_ZCAP, 8),
+				    .lba = nvme_field(descriptor, ZONE_ZSLBA, 8),
+				    .write_pointer = nvme_field(descriptor, ZONE_WP, 8) };
 	/* The write pointer means nothing in the last three states. */
 	if (zone->state >= NVME_ZONE_READ_ONLY)
 		zone->write_pointer = lba + (zone->state == NVME_ZONE_FULL ? zone->capacity : 0);
 	else if (zone->state < NVME_ZONE_EMPTY || zone->state > NVME_ZONE_CLOSED)
 		return false;
-	return (descriptor[0] & 0xf) == SEQUENTIAL_WRITE_REQUIRED && zone->lba == lba &&
+	return (descriptor[ZONE_ZT] & 0xf) == SEQUENTIAL_WRITE_REQUIRED && zone->lba == lba &&
 	       lba < ns->blocks && zone->capacity <= ns->zone_blocks &&
 	       zone->write_pointer - lba <= zone->capacity;
 }
@@ -70,11 +79,11 @@ int nvme_report_zones(struct nvme_controller *controller, const struct nvme_name
 {
 	uint8_t data[SMALL_PAGE];
 	struct nvme_call call = { .name = "Zone Management Receive",
-				  .command = { .head = to_le32(NVME_ZONE_RECEIVE),
+				  .command = { .cdw0 = to_le32(NVME_ZONE_RECEIVE),
 					       .nsid = to_le32(ns->id),
-					       .dwords10_11 = to_le64(lba),
-					       .dword12 = to_le32(sizeof(data) / 4 - 1),
-					       .dword13 = to_le32(PARTIAL_REPORT) },
+					       .cdw10_11 = to_le64(lba),
+					       .cdw12 = to_le32(sizeof(data) / 4 - 1),
+					       .cdw13 = to_le32(PARTIAL_REPORT) },
 				  .data = data };
 
 	return run(controller, &call, error) ? -1 :
@@ -85,10 +94,10 @@ int nvme_manage_zone(struct nvme_controller *controller, const struct nvme_names
 		     uint64_t lba, enum nvme_zone_action action, struct vn_error *error)
 {
 	struct nvme_call call = { .name = "Zone Management Send",
-				  .command = { .head = to_le32(NVME_ZONE_SEND),
+				  .command = { .cdw0 = to_le32(NVME_ZONE_SEND),
 					       .nsid = to_le32(ns->id),
-					       .dwords10_11 = to_le64(lba),
-					       .dword13 = to_le32(action) } };
+					       .cdw10_11 = to_le64(lba),
+					       .cdw13 = to_le32(action) } };
 
 	return run(controller, &call, error);
 }

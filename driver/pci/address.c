@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#define MOST_DOMAIN_DIGITS 8
+#define MAX_DOMAIN_DIGITS 8
 
 static size_t hex_digits(const char *text)
 {
@@ -47,7 +47,7 @@ const char *pci_address_parse(const char *text, struct pci_address *address)
 	uint32_t domain = 0, bus = 0, slot = 0, function = 0;
 	size_t first = hex_digits(text);
 
-	if (first >= 4 && first <= MOST_DOMAIN_DIGITS)
+	if (first >= 4 && first <= MAX_DOMAIN_DIGITS)
 		text = colon_or_dot(hex_field(text, first, &domain));
 	text = colon_or_dot(hex_field(text, 2, &bus));
 	text = dot(hex_field(text, 2, &slot));

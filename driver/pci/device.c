@@ -15,7 +15,7 @@
 
 #include "base/descriptor.h"
 #include "base/textfile.h"
-#include "pci/eviction.h"
+#include "pci/unbind_watch.h"
 
 static int fail_held(struct vn_error *error, int holder)
 {
@@ -127,12 +127,12 @@ int pci_device_from_uio(struct pci_device *device, const struct pci_facts *facts
 	fstat(fd, &status);
 	int result = map_bar(device, fd, 0, (size_t)status.st_size, error);
 	descriptor_close(&fd);
-	return result ? result : eviction_guard(device, error);
+	return result ? result : unbind_watch_start(device->bar, device->bar_bytes, error);
 }
 
 void pci_device_close(struct pci_device *device)
 {
-	eviction_unguard(device);
+	unbind_watch_stop(device->bar);
 	if (device->bar)
 		munmap((void *)device->bar, device->bar_bytes);
 	/* Before the lock goes with `fd`, or this close could stop the next owner's DMA. */

@@ -1,17 +1,18 @@
 /* Whatever a device writes to the completion ring, a command is completed at most once. */
 #include "fuzzing.h"
 #include "nvme/admin.h"
+#include "nvme/lifecycle.h"
 #include "nvme/status.h"
 
-#define MOST_COMMANDS 32
+#define MAX_COMMANDS 32
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static const struct pci_address address = { "0000:00:10.0" };
 	static struct nvme_controller *controller;
-	uint32_t commands = 1 + size % MOST_COMMANDS, ids[MOST_COMMANDS], tail, outstanding = 0;
+	uint32_t commands = 1 + size % MAX_COMMANDS, ids[MAX_COMMANDS], dw3, outstanding = 0;
 	struct nvme_queue_shape shape = { commands + 1 + (uint32_t)size % 5, commands, 0 };
-	bool active[MOST_COMMANDS] = { false };
+	bool active[MAX_COMMANDS] = { false };
 	struct nvme_queue queue;
 	struct vn_error error;
 
@@ -28,15 +29,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		}
 		if (active[slot] && data[i] & 0x40)
 			word = (word & 0xffff0000) | ids[slot];
-		((struct nvme_completion *)queue.cq)[queue.cq_head].tail = to_le32(word);
-		if (!nvme_queue_peek(&queue, &tail))
+		((struct nvme_completion *)queue.cq)[queue.cq_head].dw3 = to_le32(word);
+		if (!nvme_queue_peek(&queue, &dw3))
 			continue;
-		bool *owner = nvme_queue_consume(&queue, tail);
+		bool *owner = nvme_queue_consume(&queue, dw3);
 
-		REQUIRE(*nvme_status_name(nvme_completion_status(tail)) &&
+		REQUIRE(*nvme_status_name(nvme_completion_status(dw3)) &&
 			queue.cq_head < shape.entries);
 		for (slot = 0; slot < commands; slot++)
-			REQUIRE((active[slot] && ids[slot] == (tail & 0xffff)) ==
+			REQUIRE((active[slot] && ids[slot] == (dw3 & 0xffff)) ==
 				(owner == &active[slot]));
 		if (owner) {
 			*owner = false;

@@ -32,8 +32,8 @@ static void use(const struct nvme_controller_info *info, const struct nvme_names
 	for (size_t i = 0; i < COUNT_OF(opcodes); i++) {
 		if (nvme_operation_for(opcodes[i], info, ns, &settings, &operation, &error))
 			continue;
-		REQUIRE(operation.most_blocks && operation.most_blocks <= UINT32_MAX);
-		REQUIRE(nvme_io_list_bytes(&format, &operation, UINT32_MAX, 1) <= 128 * KIB);
+		REQUIRE(operation.max_blocks && operation.max_blocks <= UINT32_MAX);
+		REQUIRE(nvme_io_list_bytes(&operation, UINT32_MAX, 1) <= 128 * KIB);
 	}
 }
 
@@ -49,14 +49,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		[REPORT] = { 1, [64] = 2, [65] = 0x10 },
 	};
 	struct nvme_zone zones[NVME_ZONES_PER_REPORT];
-	uint32_t ids[NVME_MOST_LISTED_NAMESPACES];
+	uint32_t ids[NVME_MAX_LISTED_NAMESPACES];
 	struct nvme_controller_info info = { 0 };
 	struct nvme_namespace ns = { 0 };
 	struct vn_error error;
 	bool zoned;
 
 	if (size >= 8 && !nvme_parse_capabilities(nvme_field(data, 0, 8), &info, &error))
-		REQUIRE(info.most_entries >= 2 && info.ready_ms && info.doorbell_stride >= 4);
+		REQUIRE(info.max_entries >= 2 && info.ready_ms && info.doorbell_stride >= 4);
 	for (size_t i = 0; i + 3 <= size; i += 3)
 		pages[data[i] >> 4 & 7][(data[i] & 0xf) << 8 | data[i + 1]] = data[i + 2];
 

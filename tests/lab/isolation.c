@@ -8,8 +8,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "dma/policy.h"
+#include "dma/policies.h"
 #include "nvme/admin.h"
+#include "nvme/lifecycle.h"
 #include "nvme/io.h"
 
 #define DEPTH 4
@@ -37,20 +38,19 @@ static void require(bool condition)
 static void transfer(enum nvme_io_opcode opcode, iova_t iova)
 {
 	struct nvme_io_settings settings = { 0 };
-	struct nvme_format format = nvme_format_of(&ns, &settings);
-	struct dma_view view = { .start = iova };
+	struct dma_addrs addrs = { .start = iova };
 	struct nvme_operation operation;
 	struct nvme_io io = { .operation = &operation,
 			      .blocks = SMALL_PAGE / ns.data_bytes,
-			      .data = &view };
-	uint32_t tail;
+			      .data = &addrs };
+	uint32_t dw3;
 
 	require(!nvme_operation_for(opcode, &controller->info, &ns, &settings, &operation, &error));
-	nvme_io_post_next(&queue, &format, &io, &io);
-	nvme_queue_announce(&queue);
-	while (!nvme_queue_peek(&queue, &tail))
+	nvme_io_post_next(&queue, &io, &io);
+	nvme_queue_ring_sq_doorbell(&queue);
+	while (!nvme_queue_peek(&queue, &dw3))
 		usleep(100);
-	nvme_queue_consume(&queue, tail);
+	nvme_queue_consume(&queue, dw3);
 }
 
 /* Has the device write to `iova`, and reports whether any byte of the pool changed. */
@@ -67,7 +67,7 @@ static void aim(const char *name, iova_t iova)
 
 static struct dma_mapper *open_mapper(struct dma_settings settings)
 {
-	settings.longest_run += !settings.longest_run;
+	settings.max_run += !settings.max_run;
 	struct dma_mapper *mapper = dma_mapper_open(&settings, &pool, &controller->dma, &error);
 
 	require(mapper);
@@ -89,13 +89,13 @@ static iova_t map(struct dma_mapper *mapper, uint32_t first, uint32_t count,
 		buffers[slot] =
 			(struct dma_buffer){ .host = dma_pool_buffer(&pool, slot),
 					     .bytes = SMALL_PAGE,
-					     .unit = slot % DEPTH,
+					     .tag = slot % DEPTH,
 					     .slot = slot,
 					     .access = access,
 					     .next = slot + 1 < first + count ? &buffers[slot + 1] :
 										NULL };
 	require(!dma_map(mapper, &buffers[first], &error));
-	return dma_view_address(&buffers[first].view, 0);
+	return dma_addrs_at(&buffers[first].addrs, 0);
 }
 
 /* Returns how many buffers go back to their owner. */
@@ -140,7 +140,7 @@ static void try_strict(void)
 static void try_map_batch(void)
 {
 	struct dma_mapper *mapper =
-		open_mapper((struct dma_settings){ .policy = &dma_strict, .longest_run = DEPTH });
+		open_mapper((struct dma_settings){ .policy = &dma_strict, .max_run = DEPTH });
 	iova_t iova = map(mapper, 4, 3, IOMMU_DEVICE_WRITES);
 
 	aim("map_batch, last of the batch", iova + 2 * SMALL_PAGE);

@@ -87,7 +87,7 @@ static void a_command_needs_its_bit_or_a_stated_limit(void **state)
 		enum nvme_io_opcode opcode = commands[i].opcode;
 		uint16_t bit = (uint16_t)(1U << commands[i].oncs_bit);
 		struct nvme_controller_info with = { .optional_commands = bit,
-						     .most_transfer_bytes = MIB };
+						     .max_transfer_bytes = MIB };
 		struct nvme_controller_info without = with;
 
 		assert_int_equal(
@@ -104,7 +104,7 @@ static void a_command_needs_its_bit_or_a_stated_limit(void **state)
 		assert_int_equal(
 			nvme_operation_for(opcode, &without, &ns, &settings, &operation, &error),
 			0);
-		assert_int_equal(operation.most_blocks, 64);
+		assert_int_equal(operation.max_blocks, 64);
 		assert_int_equal(operation.access, 0);
 	}
 }
@@ -133,7 +133,7 @@ static void formats_with_unique_attributes_count(void **state)
 static void deallocation_must_be_announced(void **state)
 {
 	const struct nvme_controller_info info = { .optional_commands = NVME_HAS_WRITE_ZEROES,
-						   .most_transfer_bytes = 1 << 20 };
+						   .max_transfer_bytes = 1 << 20 };
 	const struct nvme_io_settings settings = { .deallocate_zeroes = true };
 	const struct nvme_namespace with = parsed(0, 1, 9), without = parsed(0, 1, 1);
 	struct nvme_operation operation;

@@ -1,5 +1,5 @@
 /* Random traffic through each policy, with the model's IOMMU as the witness of every guarantee. */
-#include "dma/policy.h"
+#include "dma/policies.h"
 #include "testing.h"
 
 #define DEPTH 12
@@ -13,7 +13,7 @@ enum holder {
 	POLICY
 };
 
-struct unit {
+struct request {
 	struct dma_buffer buffer;
 	uint32_t position;
 	enum holder holder;
@@ -22,7 +22,7 @@ struct unit {
 struct traffic {
 	struct dma_pool pool;
 	struct dma_mapper *mapper;
-	struct unit units[DEPTH];
+	struct request requests[DEPTH];
 	struct vn_error error;
 };
 
@@ -34,28 +34,30 @@ static char *reach(iova_t iova, bool writes)
 /* The device reaches each buffer that it has, in that buffer's direction alone. */
 static void check_buffers_in_flight(const struct traffic *traffic)
 {
-	for (const struct unit *unit = traffic->units; unit < traffic->units + DEPTH; unit++) {
-		const struct dma_buffer *buffer = &unit->buffer;
+	for (const struct request *request = traffic->requests; request < traffic->requests + DEPTH;
+	     request++) {
+		const struct dma_buffer *buffer = &request->buffer;
 		bool writes = buffer->access == IOMMU_DEVICE_WRITES;
 
-		if (unit->holder != DEVICE)
+		if (request->holder != DEVICE)
 			continue;
 		for (uint32_t at = 0; at < buffer->bytes; at += 512) {
-			assert_ptr_equal(reach(dma_view_address(&buffer->view, at), writes),
+			assert_ptr_equal(reach(dma_addrs_at(&buffer->addrs, at), writes),
 					 buffer->host + at);
-			assert_null(reach(dma_view_address(&buffer->view, at), !writes));
+			assert_null(reach(dma_addrs_at(&buffer->addrs, at), !writes));
 		}
 	}
 }
 
-/* Counts the mapped slots, over every IOVA, that are not in a unit that fio has given away. */
+/* Counts the mapped slots, over every IOVA, that are not in a request that fio has given away. */
 static unsigned int exposed_slots(const struct traffic *traffic)
 {
 	bool in_use[SLOTS] = { false };
 	unsigned int count = 0;
 
-	for (const struct unit *unit = traffic->units; unit < traffic->units + DEPTH; unit++)
-		in_use[unit->buffer.slot] |= unit->holder != OWNER;
+	for (const struct request *request = traffic->requests; request < traffic->requests + DEPTH;
+	     request++)
+		in_use[request->buffer.slot] |= request->holder != OWNER;
 	for (iova_t iova = 0; iova < 12 * MIB; iova += SMALL_PAGE) {
 		const char *host = reach(iova, true) ? reach(iova, true) : reach(iova, false);
 		uint64_t offset = (uintptr_t)host - (uintptr_t)traffic->pool.memory.host;
@@ -69,23 +71,24 @@ static void submit_some(struct traffic *traffic)
 {
 	struct dma_buffer *list = NULL, **end = &list;
 
-	for (struct unit *unit = traffic->units; unit < traffic->units + DEPTH; unit++) {
+	for (struct request *request = traffic->requests; request < traffic->requests + DEPTH;
+	     request++) {
 		bool writes = random_below(3);
 
-		if (unit->holder != OWNER || !random_below(4))
+		if (request->holder != OWNER || !random_below(4))
 			continue;
 		/* One region, so that a slot sees both directions. */
-		unit->position = dma_pool_advance(&traffic->pool, 0, unit->position);
-		unit->buffer = (struct dma_buffer){
-			.host = dma_pool_buffer(&traffic->pool, unit->position),
+		request->position = dma_pool_advance(&traffic->pool, 0, request->position);
+		request->buffer = (struct dma_buffer){
+			.host = dma_pool_buffer(&traffic->pool, request->position),
 			.bytes = random_below(4) ? STRIDE : 512,
-			.unit = (uint32_t)(unit - traffic->units),
-			.slot = unit->position,
+			.tag = (uint32_t)(request - traffic->requests),
+			.slot = request->position,
 			.access = writes ? IOMMU_DEVICE_WRITES : IOMMU_DEVICE_READS
 		};
-		unit->holder = DEVICE;
-		*end = &unit->buffer;
-		end = &unit->buffer.next;
+		request->holder = DEVICE;
+		*end = &request->buffer;
+		end = &request->buffer.next;
 	}
 	if (list)
 		assert_int_equal(dma_map(traffic->mapper, list, &traffic->error), 0);
@@ -94,22 +97,22 @@ static void submit_some(struct traffic *traffic)
 static void complete_some(struct traffic *traffic)
 {
 	for (int i = 0; i < DEPTH; i++) {
-		struct unit *unit = &traffic->units[random_below(DEPTH)];
+		struct request *request = &traffic->requests[random_below(DEPTH)];
 		struct dma_buffer *freed;
 
-		if (unit->holder != DEVICE)
+		if (request->holder != DEVICE)
 			continue;
-		unit->holder = POLICY;
+		request->holder = POLICY;
 		assert_int_equal(
-			dma_release(traffic->mapper, &unit->buffer, &freed, &traffic->error), 0);
+			dma_release(traffic->mapper, &request->buffer, &freed, &traffic->error), 0);
 		for (; freed; freed = freed->next) {
-			assert_int_equal(traffic->units[freed->unit].holder, POLICY);
-			traffic->units[freed->unit].holder = OWNER;
+			assert_int_equal(traffic->requests[freed->tag].holder, POLICY);
+			traffic->requests[freed->tag].holder = OWNER;
 		}
 	}
 }
 
-static struct dma_counters run(struct dma_settings settings, unsigned int most_exposed)
+static struct dma_counters run(struct dma_settings settings, unsigned int max_exposed)
 {
 	struct dma_pool_shape shape = { .memory = { SLOTS * STRIDE, SMALL_PAGE, -1, false },
 					.stride = STRIDE,
@@ -129,7 +132,7 @@ static struct dma_counters run(struct dma_settings settings, unsigned int most_e
 		dma_mapper_open(&settings, &traffic.pool, &controller->dma, &traffic.error);
 	assert_non_null(traffic.mapper);
 	for (uint32_t i = 0; i < DEPTH; i++)
-		traffic.units[i].position = dma_pool_first_position(&traffic.pool, i);
+		traffic.requests[i].position = dma_pool_first_position(&traffic.pool, i);
 	for (int step = 0; step < 1500; step++) {
 		submit_some(&traffic);
 		check_buffers_in_flight(&traffic);
@@ -137,7 +140,7 @@ static struct dma_counters run(struct dma_settings settings, unsigned int most_e
 		check_buffers_in_flight(&traffic);
 		peak = (unsigned int)larger(peak, exposed_slots(&traffic));
 	}
-	assert_in_range(peak, most_exposed ? 1 : 0, most_exposed);
+	assert_in_range(peak, max_exposed ? 1 : 0, max_exposed);
 	assert_int_equal(dma_mapper_close(traffic.mapper, &counters, &traffic.error), 0);
 	dma_pool_destroy(&traffic.pool);
 	close_model(controller);
@@ -147,9 +150,9 @@ static struct dma_counters run(struct dma_settings settings, unsigned int most_e
 static void strict_exposes_nothing_and_batches_save_calls(void **state)
 {
 	struct dma_counters single =
-		run((struct dma_settings){ .policy = &dma_strict, .longest_run = 1 }, 0);
+		run((struct dma_settings){ .policy = &dma_strict, .max_run = 1 }, 0);
 	struct dma_counters batched =
-		run((struct dma_settings){ .policy = &dma_strict, .longest_run = 4 }, 0);
+		run((struct dma_settings){ .policy = &dma_strict, .max_run = 4 }, 0);
 
 	(void)state;
 	assert_int_equal(single.maps, single.unmaps);
@@ -159,7 +162,7 @@ static void strict_exposes_nothing_and_batches_save_calls(void **state)
 
 static void lazy_stays_within_its_bound_and_spares_live_mappings(void **state)
 {
-	struct dma_settings settings = { .policy = &dma_lazy, .longest_run = 1 };
+	struct dma_settings settings = { .policy = &dma_lazy, .max_run = 1 };
 	struct dma_counters plain = run(settings, LAZY_BATCH - 1);
 
 	(void)state;
@@ -167,7 +170,7 @@ static void lazy_stays_within_its_bound_and_spares_live_mappings(void **state)
 	settings.lazy_reuse = settings.lazy_shared = true;
 	assert_true(run(settings, LAZY_BATCH - 1).maps < plain.maps * 4 / 5);
 	/* A finished buffer also stays mapped until the rest of its run is finished. */
-	settings.longest_run = 4;
+	settings.max_run = 4;
 	run(settings, LAZY_BATCH - 1 + 3 * DEPTH);
 }
 
@@ -191,14 +194,14 @@ static void a_walk_visits_each_slot_once_a_round_and_never_shares_one(void **sta
 		in_place += dma_pool_slot(&pool, position) == position;
 	}
 	assert_true(in_place < SLOTS / 4);
-	for (uint32_t unit = 0; unit < DEPTH; unit++)
-		held[unit] = dma_pool_first_position(&pool, unit);
+	for (uint32_t request = 0; request < DEPTH; request++)
+		held[request] = dma_pool_first_position(&pool, request);
 	for (int step = 0; step < 10000; step++) {
-		uint64_t unit = random_below(1 + random_below(DEPTH));
+		uint64_t request = random_below(1 + random_below(DEPTH));
 
-		held[unit] = dma_pool_advance(&pool, 0, held[unit]);
+		held[request] = dma_pool_advance(&pool, 0, held[request]);
 		for (uint64_t other = 0; other < DEPTH; other++)
-			assert_true(other == unit || held[other] != held[unit]);
+			assert_true(other == request || held[other] != held[request]);
 	}
 	dma_pool_destroy(&pool);
 }

@@ -1,11 +1,11 @@
 #include "nvme/data_pointer.h"
 #include "testing.h"
 
-#define MOST_PAGES 1600
+#define MAX_PAGES 1600
 #define LIST_PAGES 16
 
 /* Data and list pages at addresses that are nowhere contiguous. */
-static iova_t data_pages[MOST_PAGES + 2], list_pages[LIST_PAGES];
+static iova_t data_pages[MAX_PAGES + 2], list_pages[LIST_PAGES];
 
 struct expectation {
 	struct nvme_queue queue;
@@ -42,13 +42,13 @@ static void check_piece(void *context, uint64_t address, uint64_t bytes)
 static void check(uint64_t offset, uint64_t bytes)
 {
 	static uint64_t memory[LIST_PAGES * SMALL_PAGE / 8];
-	struct dma_view data = { data_pages, 0, SMALL_PAGE_SHIFT };
+	struct dma_addrs data = { data_pages, 0, SMALL_PAGE_SHIFT };
 	uint32_t id = (uint32_t)random_below(4), list_bytes = nvme_prp_list_bytes(bytes);
 	struct expectation expected = { .queue = { .index_mask = 3,
 						   .shape.list_bytes = list_bytes,
 						   .memory.host = (char *)memory,
-						   .region.view = { list_pages, 0,
-								    SMALL_PAGE_SHIFT } },
+						   .region.addrs = { list_pages, 0,
+								     SMALL_PAGE_SHIFT } },
 					.list_start = (uint64_t)id * list_bytes,
 					.position = offset };
 	struct prp_walk walk = { list_at, check_piece, &expected };
@@ -64,7 +64,7 @@ static void every_page_count_at_its_edges(void **state)
 	static const uint64_t offsets[] = { 0, 4, 512, 4092 };
 
 	(void)state;
-	for (uint64_t pages = 1; pages <= MOST_PAGES; pages++)
+	for (uint64_t pages = 1; pages <= MAX_PAGES; pages++)
 		for (size_t i = 0; i < COUNT_OF(offsets); i++) {
 			check(offsets[i], pages * SMALL_PAGE - offsets[i]);
 			check(offsets[i], pages * SMALL_PAGE - offsets[i] + 4);
@@ -77,7 +77,7 @@ static void random_offsets_and_lengths(void **state)
 	(void)state;
 	for (int round = 0; round < 3000; round++)
 		check(4 * random_below(SMALL_PAGE / 4),
-		      4 + 4 * random_below((round % 2 ? 4 : MOST_PAGES) * SMALL_PAGE / 4));
+		      4 + 4 * random_below((round % 2 ? 4 : MAX_PAGES) * SMALL_PAGE / 4));
 }
 
 int main(void)

@@ -6,7 +6,6 @@
 struct rig {
 	struct nvme_controller *controller;
 	struct nvme_namespace ns;
-	struct nvme_format format;
 	struct nvme_queue queue;
 	struct vn_error error;
 };
@@ -18,7 +17,6 @@ static void open_rig(struct rig *rig, struct nvme_queue_shape shape)
 	rig->controller = open_model();
 	assert_int_equal(nvme_identify_namespace(rig->controller, 1, &rig->ns, &rig->error), 0);
 	assert_int_equal(nvme_create_queue(rig->controller, &rig->queue, &shape, &rig->error), 0);
-	rig->format = nvme_format_of(&rig->ns, &plain);
 }
 
 static void close_rig(struct rig *rig)
@@ -43,7 +41,7 @@ static void run_ring(uint32_t entries, uint32_t commands)
 	bool outstanding[64] = { false };
 	uint64_t completed = 0;
 	struct rig rig;
-	uint32_t tail;
+	uint32_t dw3;
 
 	model_settings.reverse = (unsigned int)random_below(2);
 	model_settings.doorbell_stride = (unsigned int)random_below(4);
@@ -55,13 +53,13 @@ static void run_ring(uint32_t entries, uint32_t commands)
 		for (uint64_t i = 0, most = random_below(commands + 1); i < most; i++)
 			if (!outstanding[i]) {
 				outstanding[i] = true;
-				nvme_io_post_next(&rig.queue, &rig.format, &io, &outstanding[i]);
+				nvme_io_post_next(&rig.queue, &io, &outstanding[i]);
 			}
 		if (random_below(3) || step == 599)
-			nvme_queue_announce(&rig.queue);
+			nvme_queue_ring_sq_doorbell(&rig.queue);
 		for (uint64_t most = step == 599 ? commands : random_below(commands + 1);
-		     most && nvme_queue_peek(&rig.queue, &tail); most--, completed++) {
-			bool *owner = nvme_queue_consume(&rig.queue, tail);
+		     most && nvme_queue_peek(&rig.queue, &dw3); most--, completed++) {
+			bool *owner = nvme_queue_consume(&rig.queue, dw3);
 
 			assert_true(owner && *owner);
 			if (owner)
@@ -87,26 +85,26 @@ static uint64_t run_io(struct rig *rig, enum nvme_io_opcode opcode, struct nvme_
 {
 	struct nvme_operation operation = operation_for(rig, opcode);
 	uint64_t commands = 0;
-	uint32_t tail;
+	uint32_t dw3;
 
 	io.operation = &operation;
 	for (bool last = false; !last; commands++) {
-		last = nvme_io_post_next(&rig->queue, &rig->format, &io, &io);
-		nvme_queue_announce(&rig->queue);
-		assert_true(nvme_queue_peek(&rig->queue, &tail));
-		assert_ptr_equal(nvme_queue_consume(&rig->queue, tail), &io);
-		assert_int_equal(nvme_completion_status(tail), 0);
+		last = nvme_io_post_next(&rig->queue, &io, &io);
+		nvme_queue_ring_sq_doorbell(&rig->queue);
+		assert_true(nvme_queue_peek(&rig->queue, &dw3));
+		assert_ptr_equal(nvme_queue_consume(&rig->queue, dw3), &io);
+		assert_int_equal(nvme_completion_status(dw3), 0);
 	}
 	return commands;
 }
 
-static void split_once(struct rig *rig, const struct dma_memory *memory, struct dma_view view)
+static void split_once(struct rig *rig, const struct dma_memory *memory, struct dma_addrs addrs)
 {
 	uint64_t block = rig->ns.data_bytes, offset = 4 * random_below(1024);
 	uint64_t blocks = 1 + random_below((BUFFER_BYTES - SMALL_PAGE) / block >> random_below(8));
 	uint64_t lba = 1 + random_below(rig->ns.blocks - blocks - 1), bytes = blocks * block;
 	uint8_t *disk = model_in_slot(MODEL_SLOT)->disk + lba * block;
-	struct dma_view data = dma_view_from(view, offset);
+	struct dma_addrs data = dma_addrs_from(addrs, offset);
 	struct nvme_io io = { .lba = lba, .blocks = blocks, .data = &data };
 
 	for (uint64_t i = 0; i < bytes; i += 500)
@@ -140,7 +138,7 @@ static void large_ios_split_at_the_transfer_limit(void **state)
 		assert_int_equal(
 			dma_region_open(&region, &memory, 1, &rig.controller->dma, &rig.error), 0);
 		for (int round = 0; round < 24; round++)
-			split_once(&rig, &memory, region.view);
+			split_once(&rig, &memory, region.addrs);
 		assert_int_equal(dma_region_close(&region, &rig.error), 0);
 		dma_memory_free(&memory);
 		close_rig(&rig);

@@ -46,7 +46,7 @@ static void check(uint64_t pages, uint64_t copies, uint64_t larger_entry, bool s
 				     .id = small };
 	struct dma_memory_spec spec = { pages * SMALL_PAGE, SMALL_PAGE, -1, false };
 	struct dma_device device = { .space = &space };
-	struct dma_needs needs = { 0 };
+	struct dma_footprint footprint = { 0 };
 	struct dma_memory memory;
 	struct dma_region region;
 	struct vn_error error;
@@ -57,10 +57,10 @@ static void check(uint64_t pages, uint64_t copies, uint64_t larger_entry, bool s
 	assert_true(
 		iova_add_range(&space.iovas, MIB + random_below(1024) * SMALL_PAGE, UINT64_MAX));
 	assert_int_equal(dma_memory_allocate(&memory, &spec, &error), 0);
-	assert_int_equal(dma_region_needs(&spec, copies, &space.limits, &needs, &error), 0);
+	assert_int_equal(dma_region_footprint(&spec, copies, &space.limits, &footprint, &error), 0);
 	assert_int_equal(dma_region_open(&region, &memory, copies, &device, &error), 0);
 	assert_int_equal(mapped_bytes, copies * spec.bytes);
-	assert_true(!small || mappings <= needs.mappings);
+	assert_true(!small || mappings <= footprint.mappings);
 	bool known = small || physical_read_addresses(memory.host, SMALL_PAGE, 1, &page);
 
 	assert_int_equal(region.entry_size, known ? SMALL_PAGE : 0);

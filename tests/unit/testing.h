@@ -12,6 +12,7 @@
 
 #include "model.h"
 #include "nvme/admin.h"
+#include "nvme/lifecycle.h"
 
 #define MODEL_SLOT 0x10
 

@@ -1,0 +1,164 @@
+#include "dma/iova_ring.h"
+
+#include <stdlib.h>
+
+/* Slots are aligned to their size, as the kernel aligns the IOVAs of its own drivers. */
+static uint64_t slot_bytes(const struct dma_settings *settings, const struct dma_pool_shape *shape)
+{
+	return power_of_two_up((settings->max_run - 1) * shape->stride +
+			       dma_pool_buffer_span(shape));
+}
+
+/* At least half stay free, which keeps the search for one short. */
+static uint32_t slot_count(const struct dma_pool_shape *shape, uint32_t finished)
+{
+	return 2 * (shape->depth + finished);
+}
+
+void iova_ring_footprint(const struct dma_settings *settings, const struct dma_pool_shape *shape,
+			 uint32_t finished, struct dma_footprint *footprint)
+{
+	uint64_t span = dma_pool_buffer_span(shape);
+
+	footprint->iova_bytes +=
+		(slot_count(shape, finished) + UINT64_C(1)) * slot_bytes(settings, shape);
+	footprint->mappings += shape->depth;
+	footprint->pinned_bytes += shape->depth * span;
+	/* In lazy mode each buffer in use can keep the rest of its run mapped. */
+	if (finished)
+		footprint->pinned_bytes += (uint64_t)shape->depth * (settings->max_run - 1) * span;
+}
+
+int iova_ring_open(struct iova_ring *ring, uint32_t finished, struct vn_error *error)
+{
+	struct dma_mapper *mapper = &ring->mapper;
+	uint64_t slot = slot_bytes(&mapper->settings, &mapper->pool->shape);
+	uint64_t sizes = mapper->device.space->limits.page_sizes;
+
+	ring->count = slot_count(&mapper->pool->shape, finished);
+	ring->slot_shift = (unsigned int)__builtin_ctzll(slot);
+	ring->mappings = calloc(ring->count, sizeof(*ring->mappings));
+	if (!ring->mappings)
+		return vn_out_of_memory(error);
+	/* Where a mapping has room for a larger entry, the kernel may or may not use one. */
+	if ((sizes & (2 * slot - 1)) == SMALL_PAGE)
+		mapper->entry_size = SMALL_PAGE;
+	ring->base = iommu_reserve(mapper->device.space, ring->count * slot, slot, error);
+	return ring->base ? 0 : -1;
+}
+
+int iova_ring_close(struct iova_ring *ring, struct vn_error *error)
+{
+	int result = 0;
+
+	for (uint32_t i = 0; ring->base && i < ring->count; i++)
+		if (ring->mappings[i].state != DMA_MAPPING_FREE)
+			result |= iova_ring_unmap(ring, &ring->mappings[i], &ring->mappings[i],
+						  error);
+	if (ring->base && !result)
+		iommu_unreserve(ring->mapper.device.space, ring->base,
+				(uint64_t)ring->count << ring->slot_shift);
+	free(ring->mappings);
+	return result;
+}
+
+static iova_t iova_of(const struct iova_ring *ring, const struct dma_mapping *mapping)
+{
+	return ring->base + ((uint64_t)(mapping - ring->mappings) << ring->slot_shift);
+}
+
+struct dma_buffer *dma_sort_for_runs(const struct iova_ring *ring, struct dma_buffer *list)
+{
+	struct dma_buffer *heads[2] = { NULL, NULL };
+	struct dma_buffer **tails[2] = { &heads[0], &heads[1] };
+	bool batches = ring->mapper.settings.max_run > 1;
+
+	for (struct dma_buffer *buffer = list; buffer; buffer = buffer->next) {
+		bool second = batches && buffer->access == IOMMU_DEVICE_WRITES;
+
+		buffer->mapping = NULL;
+		*tails[second] = buffer;
+		tails[second] = &buffer->next;
+	}
+	*tails[1] = NULL;
+	*tails[0] = heads[1];
+	return heads[0];
+}
+
+struct dma_run dma_take_run(const struct iova_ring *ring, struct dma_buffer **list)
+{
+	struct dma_buffer *first = *list, *last = first;
+	struct dma_run run = { .first = first,
+			       .host = first->host - (uintptr_t)first->host % SMALL_PAGE,
+			       .buffers = 1 };
+
+	for (; run.buffers < ring->mapper.settings.max_run && last->next &&
+	       last->next->slot == last->slot + 1 && last->next->access == last->access;
+	     run.buffers++)
+		last = last->next;
+	run.bytes = (uint32_t)align_up((uint64_t)(last->host - run.host) + last->bytes, SMALL_PAGE);
+	*list = last->next;
+	return run;
+}
+
+struct dma_mapping *iova_ring_claim(struct iova_ring *ring, const struct dma_run *run)
+{
+	struct dma_mapping *mapping;
+
+	do {
+		mapping = &ring->mappings[ring->cursor];
+		if (++ring->cursor == ring->count)
+			ring->cursor = 0;
+	} while (mapping->state != DMA_MAPPING_FREE);
+	*mapping = (struct dma_mapping){ .host = run->host,
+					 .bytes = run->bytes,
+					 .state = DMA_MAPPING_LIVE,
+					 .access = (uint8_t)run->first->access };
+	return mapping;
+}
+
+int iova_ring_map(struct iova_ring *ring, const struct dma_mapping *mapping, struct vn_error *error)
+{
+	struct dma_mapper *mapper = &ring->mapper;
+	uint64_t start = now_ns();
+	int result = iommu_map(mapper->device.space, mapping->host, iova_of(ring, mapping),
+			       mapping->bytes, (enum iommu_access)mapping->access, error);
+
+	mapper->counters.map_ns += now_ns() - start;
+	mapper->counters.maps++;
+	return result;
+}
+
+void iova_ring_assign(const struct iova_ring *ring, struct dma_mapping *mapping,
+		      const struct dma_run *run)
+{
+	struct dma_buffer *buffer = run->first;
+	iova_t iova = iova_of(ring, mapping);
+
+	mapping->buffers = mapping->unfinished = run->buffers;
+	for (uint16_t i = 0; i < run->buffers; i++, buffer = buffer->next) {
+		buffer->mapping = mapping;
+		buffer->addrs =
+			(struct dma_addrs){ .start = iova + (uint64_t)(buffer->host - run->host) };
+	}
+}
+
+int iova_ring_unmap(struct iova_ring *ring, struct dma_mapping *first, struct dma_mapping *last,
+		    struct vn_error *error)
+{
+	struct dma_mapper *mapper = &ring->mapper;
+	iova_t iova = iova_of(ring, first);
+	uint64_t mapped = 0;
+
+	for (struct dma_mapping *mapping = first; mapping <= last; mapping++) {
+		mapped += mapping->bytes;
+		mapping->state = DMA_MAPPING_FREE;
+	}
+	uint64_t start = now_ns();
+	int result = iommu_unmap(mapper->device.space, iova,
+				 iova_of(ring, last) + last->bytes - iova, mapped, error);
+
+	mapper->counters.unmap_ns += now_ns() - start;
+	mapper->counters.unmaps++;
+	return result;
+}

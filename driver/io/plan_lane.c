@@ -1,0 +1,171 @@
+#include "io/plan_lane.h"
+
+#include <inttypes.h>
+
+#define LARGEST_METADATA (2 * MIB)
+/* A submission ring of this many entries fills one physical page. */
+#define MAX_PHYSICAL_ENTRIES 32768
+/* Room in the ring makes the completion doorbell rare; more would only take IOTLB entries. */
+#define ENTRIES_PER_COMMAND 4
+#define FEWEST_ENTRIES 64
+
+static int check_metadata(const struct io_config *config, const struct io_lane_plan *lane,
+			  struct vn_error *error)
+{
+	const struct nvme_format *format = &lane->format;
+	uint64_t bytes = config->max_transfer / format->block_bytes * format->metadata_bytes;
+
+	if (bytes > LARGEST_METADATA)
+		return vn_fail(error, EINVAL,
+			       "an I/O would have %s of metadata, above the engine's limit of %s. "
+			       "Lower bs.",
+			       SIZE_TEXT(bytes), SIZE_TEXT(LARGEST_METADATA));
+	return 0;
+}
+
+static int check_features(const struct io_config *config, const struct io_lane_plan *lane,
+			  struct vn_error *error)
+{
+	const struct nvme_namespace *ns = lane->ns;
+	const struct nvme_protection *protection = &config->nvme.protection;
+	const struct {
+		bool broken;
+		const char *text;
+	} rules[] = {
+		{ config->nvme.sgl && !lane->probe->info.sgl,
+		  "is on a controller without SGLs. Remove enable_sgl." },
+		{ ns->write_protected && (config->does[IO_WRITE] || config->does[IO_TRIM]),
+		  "is write-protected. Run a job that only reads." },
+		{ protection->checks && !ns->protection_type,
+		  "has no protection information. Remove pi_chk." },
+		{ protection->checks & NVME_CHECK_REFTAG && ns->protection_type == 3,
+		  "has type 3 protection, with no reference tag to check. Remove REFTAG from pi_chk." },
+		{ config->does[IO_COMPARE] && ns->protection_type && protection->by_controller,
+		  "has protection information, which Compare cannot make. Set pi_act=0." },
+	};
+
+	for (size_t i = 0; i < COUNT_OF(rules); i++)
+		if (rules[i].broken)
+			return vn_fail(error, EINVAL, "namespace %u %s", ns->id, rules[i].text);
+	return 0;
+}
+
+static uint64_t largest_blocks(const struct io_config *config, const struct io_lane_plan *lane,
+			       int op)
+{
+	if (op == IO_FLUSH)
+		return 1;
+	return divide_up(op == IO_TRIM ? config->max_trim : config->max_transfer,
+			 lane->format.block_bytes);
+}
+
+static int plan_operations(const struct io_config *config, struct io_lane_plan *lane,
+			   struct vn_error *error)
+{
+	const enum nvme_io_opcode opcodes[IO_OP_COUNT] = {
+		[IO_READ] = NVME_READ,
+		[IO_WRITE] = config->write_opcode,
+		[IO_TRIM] = NVME_DATASET_MANAGEMENT,
+		[IO_FLUSH] = NVME_FLUSH,
+		[IO_COMPARE] = NVME_COMPARE,
+	};
+
+	for (int op = 0; op < IO_OP_COUNT; op++)
+		if (config->does[op] &&
+		    nvme_operation_for(opcodes[op], &lane->probe->info, lane->ns, &config->nvme,
+				       &lane->operations[op], error))
+			return -1;
+	return 0;
+}
+
+/* Two kinds of I/O must go out as one command each. */
+static int check_unsplit(const struct io_config *config, const struct io_lane_plan *lane,
+			 struct vn_error *error)
+{
+	const struct nvme_controller_info *info = &lane->probe->info;
+	uint64_t max_write = lane->operations[IO_WRITE].max_blocks;
+	uint64_t trim = largest_blocks(config, lane, IO_TRIM);
+	uint64_t max_ranges = info->max_trim_ranges ? info->max_trim_ranges : NVME_MAX_RANGES;
+
+	if (lane->ns->zone_blocks && config->does[IO_WRITE] &&
+	    largest_blocks(config, lane, IO_WRITE) > max_write)
+		return vn_fail(error, EINVAL,
+			       "the parts of a split write could reach a zone out of order. "
+			       "Lower bs to %" PRIu64 ".",
+			       max_write * lane->format.block_bytes);
+	if (!config->does[IO_TRIM] || config->trim_ranges == 1)
+		return 0;
+	if (config->trim_ranges > max_ranges || trim > lane->operations[IO_TRIM].max_blocks ||
+	    (info->max_trim_blocks && trim * config->trim_ranges > info->max_trim_blocks))
+		return vn_fail(error, EINVAL,
+			       "a trim can have %" PRIu64 " ranges of %" PRIu64
+			       " blocks on this controller, or less. Lower num_range or bs.",
+			       max_ranges, lane->operations[IO_TRIM].max_blocks);
+	return 0;
+}
+
+/* Sets the list space, and returns the most commands that one I/O takes. */
+static uint64_t measure_commands(const struct io_config *config, struct io_lane_plan *lane)
+{
+	uint64_t parts = 1;
+
+	for (int op = 0; op < IO_OP_COUNT; op++) {
+		const struct nvme_operation *operation = &lane->operations[op];
+		uint64_t blocks = largest_blocks(config, lane, op);
+
+		if (!config->does[op])
+			continue;
+		parts = larger(parts, divide_up(blocks, operation->max_blocks));
+		lane->queue.list_bytes = (uint32_t)larger(
+			lane->queue.list_bytes,
+			nvme_io_list_bytes(operation, blocks, config->trim_ranges));
+	}
+	return smaller(parts, NVME_MAX_COMMANDS);
+}
+
+static int plan_queue(const struct io_config *config, struct io_lane_plan *lane,
+		      struct vn_error *error)
+{
+	uint64_t parts = measure_commands(config, lane), depth = config->depth;
+	uint64_t max_jobs = config->jobs_per_queue, entries = config->queue_size;
+	uint64_t most = smaller(lane->probe->info.max_entries,
+				lane->probe->limits.translates ? UINT32_MAX : MAX_PHYSICAL_ENTRIES);
+
+	if (entries > most)
+		return vn_fail(error, EINVAL,
+			       "queue_size=%" PRIu64 " is above the %" PRIu64
+			       " entries that a queue can have here. Lower it.",
+			       entries, most);
+	if (entries && entries <= depth * max_jobs)
+		return vn_fail(
+			error, EINVAL,
+			"queue_size=%" PRIu64 " cannot hold %" PRIu64
+			" commands; a ring keeps one entry free. Raise it, or lower iodepth.",
+			entries, depth * max_jobs);
+	if (!entries)
+		entries = smaller(
+			larger(ENTRIES_PER_COMMAND * depth * max_jobs * parts, FEWEST_ENTRIES),
+			most);
+
+	uint64_t room = smaller(entries - 1, NVME_MAX_COMMANDS);
+	if (depth * max_jobs > room)
+		return vn_fail(error, EINVAL,
+			       "a queue here holds at most %" PRIu64 " commands, not %" PRIu64
+			       ". Lower iodepth%s.",
+			       room, depth * max_jobs, max_jobs > 1 ? " or jobs_per_queue" : "");
+	/* Parts that do not fit wait in the lane, as they would in the kernel's block layer. */
+	lane->commands = (uint32_t)smaller(depth * parts, room / max_jobs);
+	lane->queue.entries = (uint32_t)entries;
+	lane->queue.commands = (uint32_t)(lane->commands * max_jobs);
+	return 0;
+}
+
+int plan_lane(const struct io_config *config, struct io_lane_plan *lane, struct vn_error *error)
+{
+	lane->format = nvme_format_of(lane->ns, &config->nvme);
+	if (check_metadata(config, lane, error) ||
+	    (!lane->probe->assumed && check_features(config, lane, error)) ||
+	    plan_operations(config, lane, error) || check_unsplit(config, lane, error))
+		return -1;
+	return plan_queue(config, lane, error);
+}

@@ -1,0 +1,141 @@
+#include "nvme/lifecycle.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "dma/physical.h"
+#include "nvme/admin.h"
+#include "nvme/registers.h"
+#include "pci/unbind_watch.h"
+
+/* A short io_timeout is no reason to give up on an admin command. */
+#define SHORTEST_ADMIN_TIMEOUT_NS (10 * NS_PER_S)
+/* As often as fio's main thread wakes. */
+#define UNBIND_CHECK_NS (10 * NS_PER_MS)
+
+static uint64_t give_device_back(struct service_task *task)
+{
+	nvme_controller_give_back(container_of(task, struct nvme_controller, kernel_request));
+	return SERVICE_NEVER;
+}
+
+static uint64_t look_for_unbind(struct service_task *task)
+{
+	if (unbind_happened(container_of(task, struct nvme_controller, kernel_request)->pci.uio_fd))
+		return give_device_back(task);
+	return now_ns() + UNBIND_CHECK_NS;
+}
+
+static int attach(struct nvme_controller *controller, const struct pci_address *address,
+		  enum iommu_choice choice, struct vn_error *error)
+{
+	struct pci_facts *facts = &controller->facts;
+
+	if (pci_read_facts(address, facts, error))
+		return -1;
+	if (facts->class_code != NVME_CLASS_CODE)
+		return vn_fail(error, ENODEV,
+			       "not an NVMe controller: its PCI class is %06x. "
+			       "List the controllers: fio-vfio-nvme devices.",
+			       facts->class_code);
+	const struct iommu_backend *backend = iommu_select_backend(facts, choice, error);
+	if (!backend)
+		return -1;
+	controller->dma.address = *address;
+	controller->dma.space = iommu_attach(backend, facts, &controller->pci, error);
+	return controller->dma.space ? 0 : -1;
+}
+
+static int listen_to_kernel(struct nvme_controller *controller, struct vn_error *error)
+{
+	struct service_task *task = &controller->kernel_request;
+
+	if (controller->pci.request_fd >= 0)
+		*task = (struct service_task){ .run = give_device_back,
+					       .eventfd = controller->pci.request_fd,
+					       .due_ns = SERVICE_NEVER };
+	else if (controller->pci.uio_fd >= 0)
+		*task = (struct service_task){ .run = look_for_unbind, .eventfd = -1 };
+	else
+		return 0;
+	if (!service_add(task, error))
+		return 0;
+	task->run = NULL;
+	return -1;
+}
+
+static int start(struct nvme_controller *controller, struct vn_error *error)
+{
+	/* DMA stays off until the reset: a killed run may have left commands running. */
+	if (pci_device_set_dma(&controller->pci, false, error) ||
+	    nvme_read_capabilities(controller, error) || nvme_disable(controller, error))
+		return -1;
+	physical_release_leftovers(&controller->facts.address);
+	if (nvme_queue_allocate(&controller->admin, &nvme_control_shape, &controller->dma,
+				controller->facts.numa_node, error))
+		return -1;
+	nvme_set_doorbells(controller, &controller->admin, 0);
+	if (pci_device_set_dma(&controller->pci, true, error) || nvme_enable(controller, error) ||
+	    nvme_identify_controller(controller, error) || listen_to_kernel(controller, error))
+		return nvme_controller_fail(controller, error);
+	return 0;
+}
+
+static int release(struct nvme_controller *controller, struct vn_error *error)
+{
+	int result = nvme_queue_free(&controller->admin, error);
+
+	if (controller->dma.space)
+		iommu_detach(controller->dma.space, &controller->pci);
+	pthread_mutex_destroy(&controller->admin_lock);
+	pthread_mutex_destroy(&controller->zone_lock);
+	pthread_mutex_destroy(&controller->stop_lock);
+	free(controller->queue_in_use);
+	free(controller);
+	return result;
+}
+
+struct nvme_controller *nvme_controller_open(const struct pci_address *address,
+					     enum iommu_choice choice, uint64_t timeout_ns,
+					     struct vn_error *error)
+{
+	struct nvme_controller *controller = calloc(1, sizeof(*controller));
+	struct vn_error secondary;
+
+	if (!controller) {
+		(void)vn_out_of_memory(error);
+		return NULL;
+	}
+	pthread_mutex_init(&controller->admin_lock, NULL);
+	pthread_mutex_init(&controller->zone_lock, NULL);
+	pthread_mutex_init(&controller->stop_lock, NULL);
+	controller->admin_timeout_ns = larger(timeout_ns, SHORTEST_ADMIN_TIMEOUT_NS);
+	if (!attach(controller, address, choice, error) && !start(controller, error))
+		return controller;
+	release(controller, &secondary);
+	return NULL;
+}
+
+static int shut_down(struct nvme_controller *controller, struct vn_error *error)
+{
+	if (controller->zone_queue.id &&
+	    nvme_delete_queue(controller, &controller->zone_queue, error))
+		return -1;
+	if (nvme_controller_check(controller, error))
+		return -1;
+	if (nvme_shut_down(controller, error))
+		return nvme_controller_fail(controller, error);
+	return pci_device_set_dma(&controller->pci, false, error);
+}
+
+int nvme_controller_close(struct nvme_controller *controller, struct vn_error *error)
+{
+	struct vn_error secondary;
+
+	if (controller->kernel_request.run)
+		service_remove(&controller->kernel_request);
+	if (!shut_down(controller, error))
+		return release(controller, error);
+	release(controller, &secondary);
+	return -1;
+}

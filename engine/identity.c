@@ -1,0 +1,3 @@
+#include "identity.h"
+
+const struct ioengine_ops *engine_ops;

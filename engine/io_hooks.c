@@ -1,0 +1,149 @@
+#include "io_hooks.h"
+
+#include "message.h"
+
+static COLD void pass_on_error(struct job *job, const struct io_request *request)
+{
+	struct io_u *io_u = request->owner;
+	uint64_t *issued = job->td->ts.total_io_u;
+	struct vn_error error;
+
+	io_u->error = (unsigned int)request->error;
+	/* fio derives IOPS from what it issued. The end of a ramp may just have cleared that. */
+	if (ddir_rw(io_u->ddir) && issued[io_u->ddir])
+		issued[io_u->ddir]--;
+	for (unsigned int i = 0; i < job->plan.lane_count && !job->failure.code; i++)
+		if (io_failure(io_lane(job->session, i)))
+			job_stop(job, io_failure(io_lane(job->session, i)));
+	/* Up to 3.34, fio drops the error of a flush. */
+	if (request->op == IO_FLUSH && !job->failure.code) {
+		io_explain(request, &error);
+		message_fail_job(job->td, &error);
+	}
+}
+
+static NOINLINE int commit(struct thread_data *td, struct job *job)
+{
+	unsigned int count = job->queued_count;
+	struct io_request **request = job->queued, **end = request + count;
+	struct timespec now;
+
+	job->queued_count = 0;
+	io_u_mark_submit(td, count);
+	io_submit(job->session, request, count);
+	if (!fio_fill_issue_time(td))
+		return 0;
+	fio_gettime(&now, NULL);
+	do {
+		struct io_u *io_u = (*request)->owner;
+
+		io_u->issue_time = now;
+		io_u_queued(td, io_u);
+	} while (++request < end);
+	/* A replay times its delays from this. */
+	td->last_issue = now;
+	return 0;
+}
+
+/* fio also calls this before every wait, usually with nothing queued. */
+int hook_commit(struct thread_data *td)
+{
+	struct job *job = td->io_ops_data;
+
+	return job->queued_count ? commit(td, job) : 0;
+}
+
+static enum fio_q_status flush_and_wait(struct job *job, struct io_request *request)
+{
+	/* fio commits what is queued, and comes back. */
+	if (job->queued_count)
+		return FIO_Q_BUSY;
+	job->queued[job->queued_count++] = request;
+	commit(job->td, job);
+	io_wait(job->session, request);
+	if (request->error)
+		pass_on_error(job, request);
+	/* fio would note only a success, and repeat a failed flush for ever. */
+	note_flush_done(job->td);
+	return FIO_Q_COMPLETED;
+}
+
+static NOINLINE enum fio_q_status queue_unusual(struct job *job, struct io_u *io_u)
+{
+	struct io_request *request = io_u->engine_data;
+
+	/* It only starts write-back of the page cache, and here there is none. */
+	if (io_u->ddir == DDIR_SYNC_FILE_RANGE)
+		return FIO_Q_COMPLETED;
+	request->op = (uint8_t)job_op_for(job, io_u);
+	request->range_count = io_u_trim_ranges(io_u);
+	if (request->op == IO_FLUSH && must_wait_for_flush(job->td))
+		return flush_and_wait(job, request);
+	job->queued[job->queued_count++] = request;
+	return FIO_Q_QUEUED;
+}
+
+enum fio_q_status hook_queue(struct thread_data *td, struct io_u *io_u)
+{
+	struct job *job = td->io_ops_data;
+	struct io_request *request = io_u->engine_data;
+	unsigned int ddir = io_u->ddir;
+
+	request->mark = false;
+	request->lane = FILE_ENG_DATA(io_u->file);
+	request->offset = io_u->offset;
+	request->bytes = io_u->xfer_buflen;
+	if (unlikely(ddir >= job->plain_ddirs))
+		return queue_unusual(job, io_u);
+	request->op = (uint8_t)ddir;
+	job->queued[job->queued_count++] = request;
+	return FIO_Q_QUEUED;
+}
+
+int hook_getevents(struct thread_data *td, unsigned int min, unsigned int max,
+		   const struct timespec *timeout)
+{
+	const struct job *job = td->io_ops_data;
+
+	/* fio gives a timeout only with min == 0, and then it is zero. */
+	(void)timeout;
+	return (int)io_poll(job->session, job->events, min, max);
+}
+
+static COLD struct io_u *failed_event(struct job *job, const struct io_request *request)
+{
+	pass_on_error(job, request);
+	return request->owner;
+}
+
+struct io_u *hook_event(struct thread_data *td, int index)
+{
+	struct job *job = td->io_ops_data;
+	const struct io_request *request = job->events[index];
+
+	return unlikely(request->error) ? failed_event(job, request) : request->owner;
+}
+
+char *hook_errdetails(ERRDETAILS_PARAMETERS)
+{
+	struct vn_error error;
+
+	io_explain(io_u->engine_data, &error);
+	return strdup(error.text);
+}
+
+void drain_job(struct job *job)
+{
+	struct io_request *request;
+	struct vn_error error;
+
+	while (io_in_flight(job->session) && io_poll(job->session, &request, 1, 1)) {
+		if (!request->error)
+			continue;
+		pass_on_error(job, request);
+		if (!job->failure.code) {
+			io_explain(request, &error);
+			job_stop(job, &error);
+		}
+	}
+}
