@@ -41,7 +41,7 @@ static int invalidate(struct thread_data *td, struct fio_file *file)
 static struct ioengine_ops hooks = {
 	.name = ENGINE_NAME,
 	.version = FIO_IOOPS_VERSION,
-	.flags = FIO_DISKLESSIO | FIO_NODISKUTIL | FIO_NOEXTEND | FIO_NO_OFFLOAD |
+	.flags = FIO_DISKLESSIO | FIO_NODISKUTIL | FIO_NOEXTEND | 
 		 FIO_ASYNCIO_SETS_ISSUE_TIME | MULTI_RANGE_TRIM_FLAG,
 	.options = engine_option_table,
 	.option_struct_size = sizeof(struct engine_options),

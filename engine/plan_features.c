@@ -20,6 +20,8 @@ int plan_check_fio_features(struct thread_data *td, struct vn_error *error)
 		  "Give the jobs separate ranges with offset_increment." },
 		{ o->uid != -1U || o->gid != -1U, "uid or gid",
 		  "Jobs are threads of one process; start fio as that user." },
+		{ o->io_submit_mode == IO_MODE_OFFLOAD, "io_submit_mode=offload",
+		  "A queue belongs to the job's own thread; remove it." },
 		{ o->pre_read, "pre_read", "There is no page cache to fill; remove it." },
 		{ o->read_iolog_chunked, "read_iolog_chunked",
 		  "Buffers are sized from the whole log; remove it." },

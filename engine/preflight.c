@@ -84,6 +84,32 @@ static void resize_file_distribution(struct thread_data *td)
 	}
 }
 
+/*
+ * fio names a dump after what follows a file's last slash, which would lose the drive. All jobs
+ * must spell a target alike, because fio finds the files that they share by name.
+ */
+static char namespace_separator(void)
+{
+	for (unsigned int i = 0; i < thread_number; i++)
+		if (tnumber_to_td(i)->o.verify_dump)
+			return 'n';
+	return '/';
+}
+
+static void warn_of_idle_options(const struct thread_data *td, const struct io_plan *plan)
+{
+	const struct engine_options *options = td->eo;
+	struct vn_error warning;
+
+	if (!options->map_batch || plan->config.dma.max_run > 1)
+		return;
+	vn_error_set(&warning, 0,
+		     "warning: job %.80s submits one I/O at a time, so map_batch has no effect. "
+		     "Raise iodepth_batch_submit, and iodepth with it.",
+		     td->o.name);
+	message_print(warning.text);
+}
+
 /* fio has split the targets at every colon. */
 static void replace_files(struct thread_data *td, const struct io_plan *plan)
 {
@@ -96,8 +122,8 @@ static void replace_files(struct thread_data *td, const struct io_plan *plan)
 	for (unsigned int i = 0; i < plan->lane_count; i++) {
 		const struct io_lane_plan *lane = &plan->lanes[i];
 
-		snprintf(name, sizeof(name), "%s/%u", lane->probe->facts.address.name,
-			 lane->ns->id);
+		snprintf(name, sizeof(name), "%s%c%u", lane->probe->facts.address.name,
+			 namespace_separator(), lane->ns->id);
 		int index = add_file(td, name, 0, 1);
 		preflight_describe_file(td->files[index], lane);
 	}
@@ -124,6 +150,7 @@ static int prepare(struct thread_data *td, struct vn_error *error)
 		return 0;
 	if (plan_job(td, false, &plan, error))
 		return -1;
+	warn_of_idle_options(td, &plan);
 	replace_files(td, &plan);
 	io_plan_free(&plan);
 	return 0;

@@ -2,10 +2,8 @@
 
 #include <stdatomic.h>
 
-#include "base/units.h"
 #include "identity.h"
 
-#define LONGEST_WAIT_NS (60 * NS_PER_S)
 #define POLL_US 500
 
 static atomic_bool arrived[REAL_MAX_JOBS];
@@ -20,10 +18,8 @@ static bool still_setting_up(unsigned int index)
 
 void start_barrier_wait(const struct thread_data *td)
 {
-	uint64_t deadline = now_ns() + LONGEST_WAIT_NS;
-
 	arrived[td->thread_number - 1] = true;
 	for (unsigned int index = 0; index < thread_number; index++)
-		while (still_setting_up(index) && !td->terminate && now_ns() < deadline)
+		while (still_setting_up(index) && !td->terminate)
 			usleep(POLL_US);
 }

@@ -6,5 +6,5 @@
 
 #include "fio_compat.h"
 
-/* Waits, for a minute at most, for the engine's other started jobs to be set up or to end. */
+/* Waits, however long it takes, for the engine's other started jobs to be set up or to end. */
 void start_barrier_wait(const struct thread_data *td);

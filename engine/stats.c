@@ -61,7 +61,7 @@ static void put_settings(FILE *line, const struct job *job, const struct io_lane
 		      config->dma.lazy_shared ? "shared" :
 						"job");
 	json_put_number(line, "lazy_reuse", config->dma.lazy_reuse);
-	json_put_number(line, "map_batch", ((const struct engine_options *)job->td->eo)->map_batch);
+	json_put_number(line, "map_batch", config->dma.max_run > 1);
 	json_put_number(line, "queue_size", lane->queue.entries);
 	json_put_number(line, "jobs_per_queue", config->jobs_per_queue);
 	json_put_text(line, "sq_doorbell", config->ring_at_submit ? "commit" : "deferred");

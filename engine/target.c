@@ -57,7 +57,7 @@ static const char *parse_target(const char *text, struct target *target)
 
 	if (!end)
 		return parse_pairs(text, target);
-	return *end == '/' ? parse_nsid(end + 1, &target->nsid) : end;
+	return *end == '/' || *end == 'n' ? parse_nsid(end + 1, &target->nsid) : end;
 }
 
 int target_list_parse(struct target_list *list, const char *text, struct vn_error *error)

@@ -19,9 +19,11 @@ Graph = dict[str, set[str]]
 LAYERS = [f"driver/{name}" for name in ("base", "pci", "iommu", "dma", "nvme", "io")] + ["engine"]
 
 _COMMENT_OR_STRING = re.compile(r"/\*.*?\*/|//[^\n]*|\"(?:\\.|[^\"\\\n])*\"|'(?:\\.|[^'\\])'", re.S)
-# The formatter starts every definition in the first column, and a function's body with a lone brace.
+# The formatter starts each definition in the first column, and each body with a lone brace.
 _FUNCTION = re.compile(r"^(?!static\b)(?:\w[^;{}()=]*?)?\b(\w+)\([^;{}]*\)\n\{", re.M)
-_VARIABLE = re.compile(r"^(?!static\b|extern\b|typedef\b)\w[^;{}()=\n]*?[ *](\w+)(?:\[\w*\])?(?: =|;)", re.M)
+_VARIABLE = re.compile(
+    r"^(?!static\b|extern\b|typedef\b)\w[^;{}()=\n]*?[ *](\w+)(?:\[\w*\])?(?: =|;)", re.M
+)
 _BODY = re.compile(r"^\{\n.*?^\}", re.M | re.S)
 _NAME = re.compile(r"(?<!\.)(?<!->)(?<!struct )\b\w+")
 

@@ -39,6 +39,8 @@ foreach(source IN LISTS unit_tests)
   target_include_directories(${name} PRIVATE "${PROJECT_SOURCE_DIR}/engine")
   target_link_libraries(${name} PRIVATE model-asan "${CMOCKA_LIBRARY}")
   add_test(NAME ${name} COMMAND ${name})
+  # A test that could not check everything is listed as skipped, unless a part of it failed.
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
 endforeach()
 
 # libFuzzer comes with clang, whichever compiler builds the rest. The object library is for

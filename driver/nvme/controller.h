@@ -32,6 +32,8 @@ struct nvme_controller {
 	struct vn_error failure;
 	struct nvme_listener *listeners;
 	struct service_task kernel_request;
+	pthread_t giver; /* stops the controller when the kernel has asked for it */
+	bool giving_back;
 };
 
 static inline bool nvme_controller_failed(const struct nvme_controller *controller)

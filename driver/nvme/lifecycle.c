@@ -13,9 +13,23 @@
 /* As often as fio's main thread wakes. */
 #define UNBIND_CHECK_NS (10 * NS_PER_MS)
 
+static void *give_back(void *controller)
+{
+	nvme_controller_give_back(controller);
+	return NULL;
+}
+
+/* A reset can take minutes, and the service thread has other drives' deadlines to meet. */
 static uint64_t give_device_back(struct service_task *task)
 {
-	nvme_controller_give_back(container_of(task, struct nvme_controller, kernel_request));
+	struct nvme_controller *controller =
+		container_of(task, struct nvme_controller, kernel_request);
+
+	if (controller->giving_back)
+		return SERVICE_NEVER;
+	controller->giving_back = !pthread_create(&controller->giver, NULL, give_back, controller);
+	if (!controller->giving_back)
+		give_back(controller);
 	return SERVICE_NEVER;
 }
 
@@ -134,6 +148,8 @@ int nvme_controller_close(struct nvme_controller *controller, struct vn_error *e
 
 	if (controller->kernel_request.run)
 		service_remove(&controller->kernel_request);
+	if (controller->giving_back)
+		pthread_join(controller->giver, NULL);
 	if (!shut_down(controller, error))
 		return release(controller, error);
 	release(controller, &secondary);

@@ -38,6 +38,8 @@ struct model {
 	uint32_t bar[MODEL_BAR_BYTES / 4]; /* first, and aligned to its size */
 	atomic_uint status;
 	atomic_bool dma, gone;
+	atomic_bool stalls,
+		stalled; /* a write to CC blocks while the first is set, and sets the second */
 	unsigned int slot, late_reads;
 	atomic_uint io_commands;
 	struct model_ring sq[MODEL_QUEUES + 1], cq[MODEL_QUEUES + 1];

@@ -2,7 +2,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/units.h"
 #include "iommu/space.h"
@@ -127,6 +129,8 @@ void pci_device_close(struct pci_device *device)
 
 	if (model && (model->dma || (model->mappings && !model_settings.fault[0])))
 		model_abort("a device was closed with DMA on, or with a mapping left");
+	if (model)
+		close(device->request_fd);
 	*device = PCI_DEVICE_CLOSED;
 }
 
@@ -140,6 +144,7 @@ static int attach(struct iommu_space *space, const struct pci_facts *facts,
 	model->mappings = 0;
 	model->gone = false;
 	model->late_reads = model_settings.late_reads;
+	device->request_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	device->bar = model->bar;
 	device->bar_bytes = MODEL_BAR_BYTES;
 	space->id = model->slot;

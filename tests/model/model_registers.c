@@ -1,5 +1,6 @@
 /* The model's registers and rings. */
 #include <string.h>
+#include <unistd.h>
 
 #include "model.h"
 #include "pci/mmio.h"
@@ -138,6 +139,8 @@ static __attribute__((noinline)) void configure(struct model *model, uint32_t va
 {
 	unsigned int status = value & 1 ? READY | (value >> 14 & 3 ? SHUT_DOWN : 0) : 0;
 
+	for (; model->stalls; usleep(100))
+		model->stalled = true;
 	if (value & 1 && !(model->bar[CC] & 1)) {
 		memset(model->sq, 0, sizeof(model->sq));
 		memset(model->cq, 0, sizeof(model->cq));

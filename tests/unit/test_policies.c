@@ -1,4 +1,7 @@
 /* Random traffic through each policy, with the model's IOMMU as the witness of every guarantee. */
+#include <sys/eventfd.h>
+#include <unistd.h>
+
 #include "dma/policies.h"
 #include "testing.h"
 
@@ -206,11 +209,60 @@ static void a_walk_visits_each_slot_once_a_round_and_never_shares_one(void **sta
 	dma_pool_destroy(&pool);
 }
 
+/* Counts the model's mappings in an atomic, since another thread removes this one. */
+static void a_slow_reset_delays_no_other_drives_flush(void **state)
+{
+	struct dma_pool_shape shape = { .memory = { SMALL_PAGE, SMALL_PAGE, -1, false },
+					.stride = SMALL_PAGE,
+					.buffer_bytes = SMALL_PAGE,
+					.slots = 1,
+					.depth = 1 };
+	struct dma_settings settings = {
+		.policy = &dma_lazy, .max_run = 1, .lazy_batch = 8, .lazy_timeout_ns = NS_PER_MS
+	};
+	struct model *slow_model = model_in_slot(MODEL_SLOT + 1),
+		     *model = model_in_slot(MODEL_SLOT);
+	struct vn_error error;
+	struct nvme_controller *controller = open_model();
+	struct nvme_controller *slow = nvme_controller_open(&(struct pci_address){ "0000:00:11.0" },
+							    IOMMU_CHOICE_AUTO, 0, &error);
+	struct dma_counters counters = { 0 };
+	struct dma_pool pool;
+
+	(void)state;
+	assert_int_equal(dma_pool_create(&pool, &shape, 0, &error), 0);
+	struct dma_mapper *mapper = dma_mapper_open(&settings, &pool, &controller->dma, &error);
+	struct dma_buffer buffer = { .host = pool.memory.host,
+				     .bytes = SMALL_PAGE,
+				     .access = IOMMU_DEVICE_WRITES },
+			  *freed;
+	unsigned int before = model->mappings;
+
+	slow_model->stalls = true;
+	eventfd_write(slow->pci.request_fd, 1);
+	while (!slow_model->stalled)
+		usleep(100);
+	assert_int_equal(dma_map(mapper, &buffer, &error), 0);
+	assert_int_equal(dma_release(mapper, &buffer, &freed, &error), 0);
+	for (int tries = 0; model->mappings != before && tries < 20000; tries++)
+		usleep(1000);
+	unsigned int during_reset = model->mappings;
+
+	slow_model->stalls = false;
+	assert_int_equal(during_reset, before);
+	assert_int_equal(nvme_controller_close(slow, &error), -1);
+	assert_int_equal(error.code, ENODEV);
+	assert_int_equal(dma_mapper_close(mapper, &counters, &error), 0);
+	dma_pool_destroy(&pool);
+	close_model(controller);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(strict_exposes_nothing_and_batches_save_calls),
 		cmocka_unit_test(lazy_stays_within_its_bound_and_spares_live_mappings),
+		cmocka_unit_test(a_slow_reset_delays_no_other_drives_flush),
 		cmocka_unit_test(a_walk_visits_each_slot_once_a_round_and_never_shares_one),
 	};
 

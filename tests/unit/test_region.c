@@ -3,7 +3,11 @@
 #include "dma/region.h"
 #include "testing.h"
 
+/* What tests/CMakeLists.txt takes for "skipped". */
+#define SKIPPED 77
+
 static uint64_t block, mappings, mapped_bytes;
+static bool incomplete;
 
 static bool is_contiguous_and_aligned(const char *host)
 {
@@ -76,12 +80,31 @@ static void entries_keep_the_size_of_the_pages(void **state)
 		check(1 + random_below(200), 1 + random_below(3), 8 * KIB, true);
 		check(1 + random_below(2000), 1 + random_below(3), 2 * MIB, true);
 	}
+}
+
+static void a_large_pool_is_cut_where_its_pages_are_adjacent(void **state)
+{
+	char on_the_stack = 0;
+	iova_t page;
+
+	(void)state;
+	/* Also without the page map, this shows that the region claims no entry size. */
 	check(8192, 1, 8 * KIB, false);
+	if (physical_read_addresses(&on_the_stack, SMALL_PAGE, 1, &page))
+		return;
+	print_message("Only root can read the page map, so the cuts were not checked.\n");
+	incomplete = true;
+	skip();
 }
 
 int main(void)
 {
-	const struct CMUnitTest tests[] = { cmocka_unit_test(entries_keep_the_size_of_the_pages) };
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(entries_keep_the_size_of_the_pages),
+		cmocka_unit_test(a_large_pool_is_cut_where_its_pages_are_adjacent),
+	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	if (cmocka_run_group_tests(tests, NULL, NULL))
+		return 1;
+	return incomplete ? SKIPPED : 0;
 }
