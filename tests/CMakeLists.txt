@@ -6,7 +6,8 @@ target_link_libraries(isolation PRIVATE driver)
 add_executable(read-block "${PROJECT_SOURCE_DIR}/examples/read_block.c")
 target_link_libraries(read-block PRIVATE driver)
 
-# The model must not be inlined into the engine, whose instructions are counted without it.
+# Only the plain model engine is optimised across files, as the engine that users load is.
+set(shipped_with_lto ${CMAKE_INTERPROCEDURAL_OPTIMIZATION})
 set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
 
 # The model stands in for sysfs, the kernel's back ends and the device. Its pci/mmio.h comes first.
@@ -29,6 +30,10 @@ function(add_model_engine flavour)
 endfunction()
 
 add_model_engine(plain)
+set_target_properties(model-plain engine-plain PROPERTIES
+  INTERPROCEDURAL_OPTIMIZATION "${shipped_with_lto}")
+# The model must not be inlined into the engine, whose instructions are counted without it.
+set_source_files_properties(${model_sources} PROPERTIES COMPILE_OPTIONS -fno-lto)
 add_model_engine(asan -O1 -fsanitize=address,undefined -fno-sanitize-recover=all)
 add_model_engine(tsan -O1 -fsanitize=thread)
 

@@ -11,6 +11,8 @@
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 #endif
 
+#define assume(condition) ((condition) ? (void)0 : __builtin_unreachable())
+
 /* For what an I/O seldom needs, so that it takes no registers from what every I/O does. */
 #define NOINLINE __attribute__((noinline))
 #define COLD __attribute__((noinline, cold))

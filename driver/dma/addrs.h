@@ -21,6 +21,14 @@ static inline iova_t dma_addrs_at(const struct dma_addrs *addrs, uint64_t offset
 	       (offset & ((UINT64_C(1) << addrs->page_shift) - 1));
 }
 
+/* True if the bytes are sure to have consecutive addresses. Adjacent pages are not looked for. */
+static inline bool dma_addrs_contiguous(const struct dma_addrs *addrs, uint64_t offset,
+					uint64_t bytes)
+{
+	offset += addrs->start;
+	return !addrs->pages || !((offset ^ (offset + bytes - 1)) >> addrs->page_shift);
+}
+
 static inline struct dma_addrs dma_addrs_from(struct dma_addrs addrs, uint64_t offset)
 {
 	addrs.start += offset;

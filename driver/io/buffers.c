@@ -10,53 +10,65 @@ static bool host_protects(const struct io_lane *lane)
 
 static struct nvme_blocks blocks_of(const struct io_request *request)
 {
+	uint64_t block = request->lane->plan.format.block_bytes;
+
 	return (struct nvme_blocks){ (uint8_t *)request->data.host,
-				     (uint8_t *)request->metadata.host,
-				     divide_exactly(request->offset, request->lane->block),
-				     divide_exactly(request->bytes, request->lane->block) };
+				     (uint8_t *)request->metadata.host, request->offset / block,
+				     request->bytes / block };
 }
 
-static NOINLINE int prepare_metadata(struct io_lane *lane, struct io_request *list,
-				     struct vn_error *error)
+static NOINLINE void prepare_metadata(struct io_lane *lane, struct io_request *request)
 {
-	for (struct io_request *request = list; request; request = request->next) {
-		struct nvme_blocks blocks = blocks_of(request);
-		enum iommu_access access = request->io.operation->access;
+	struct nvme_blocks blocks = blocks_of(request);
+	struct vn_error error;
 
-		if (access == IOMMU_DEVICE_READS && host_protects(lane))
-			nvme_protect(lane->plan.ns, &lane->session->plan->config.nvme.protection,
-				     &blocks);
-		if (!access || !lane->metadata_mapper)
-			continue;
-		request->metadata.access = access;
-		request->metadata.bytes = (uint32_t)blocks.count * lane->plan.format.metadata_bytes;
-		request->metadata.next = NULL;
-		if (dma_map(lane->metadata_mapper, &request->metadata, error))
-			return -1;
-		request->io.metadata = dma_addrs_at(&request->metadata.addrs, 0);
-	}
-	return 0;
+	if (request->data.access == IOMMU_DEVICE_READS && host_protects(lane))
+		nvme_protect(lane->plan.ns, &lane->session->plan->config.nvme.protection, &blocks);
+	if (!lane->metadata_mapper)
+		return;
+	request->metadata.access = request->data.access;
+	request->metadata.bytes = (uint32_t)blocks.count * lane->plan.format.metadata_bytes;
+	request->metadata.next = NULL;
+	if (dma_map(lane->metadata_mapper, &request->metadata, &error))
+		lane_stop_session(lane, &error);
+	else
+		request->io.extras.metadata = dma_addrs_at(&request->metadata.addrs, 0);
 }
 
-int prepare_buffers(struct io_lane *lane, struct io_request *list, struct vn_error *error)
+/* One that has a buffer, and fits it. Any other needs no mapping, or is about to be refused. */
+static inline bool describe_buffer(struct io_lane *lane, struct io_request *request)
 {
-	struct dma_buffer *batch = NULL, **end = &batch;
+	bool fits = request->bytes - lane->plan.format.block_bytes < lane->buffer_spread;
 
-	for (struct io_request *request = list; request; request = request->next) {
-		request->data.access = request->io.operation->access;
-		if (unlikely(!request->data.access))
-			continue;
-		request->data.bytes = (uint32_t)request->bytes;
-		request->data.mapping = request->metadata.mapping = NULL;
-		request->io.data = &request->data.addrs;
-		request->io.data_offset = 0;
-		*end = &request->data;
-		end = &request->data.next;
-	}
-	*end = NULL;
-	if (unlikely(lane->plan.ns->metadata_bytes) && prepare_metadata(lane, list, error))
-		return -1;
-	return batch ? dma_map(lane->mapper, batch, error) : 0;
+	request->data.access = fits ? lane->ops[request->op].nvme.access : 0;
+	request->data.bytes = (uint32_t)request->bytes;
+	return request->data.access;
+}
+
+void prepare_buffers(struct io_request *const *requests, unsigned int count)
+{
+	struct io_request *const *end = requests + count;
+	struct vn_error error;
+
+	/* Neighbours on one lane are one batch for its policy. */
+	do {
+		struct io_lane *lane = (*requests)->lane;
+		struct dma_buffer *batch, **link = &batch;
+
+		do {
+			struct io_request *request = *requests;
+
+			if (unlikely(!describe_buffer(lane, request)))
+				continue;
+			if (unlikely(lane->has_metadata))
+				prepare_metadata(lane, request);
+			*link = &request->data;
+			link = &request->data.next;
+		} while (++requests < end && (*requests)->lane == lane);
+		*link = NULL;
+		if (batch && unlikely(dma_map(lane->mapper, batch, &error)))
+			lane_stop_session(lane, &error);
+	} while (requests < end);
 }
 
 static NOINLINE void check_protection(struct io_request *request)
@@ -76,7 +88,7 @@ void release_buffers(struct io_request *request)
 	struct vn_error error;
 	int failed = 0;
 
-	if (unlikely(!lane->prepares || !request->data.access)) {
+	if (unlikely(!request->data.access)) {
 		request_finish(request);
 		return;
 	}

@@ -3,8 +3,8 @@
 
 #include "io/session.h"
 
-/* Makes protection information for a list of requests, and maps their buffers as one batch. */
-int prepare_buffers(struct io_lane *lane, struct io_request *list, struct vn_error *error);
+/* Makes protection information, and maps. If that fails, it stops the session. */
+void prepare_buffers(struct io_request *const *requests, unsigned int count);
 
 /* Releases a completed request's buffers, and finishes every request that this frees. */
 void release_buffers(struct io_request *request);

@@ -1,7 +1,6 @@
 #include "io/failure.h"
 
 #include <stdio.h>
-#include <string.h>
 
 #include "nvme/health.h"
 #include "nvme/status.h"
@@ -23,8 +22,11 @@ void lane_stop_session(struct io_lane *lane, const struct vn_error *cause)
 	}
 	if (!session->failure_code)
 		session->failure_code = cause->code;
-	for (struct io_lane *each = session->lanes; each < session->lanes_end; each++)
-		memset(each->max_blocks, 0, sizeof(each->max_blocks));
+	for (struct io_lane *each = session->lanes; each < session->lanes_end; each++) {
+		each->buffer_spread = 0;
+		for (int op = 0; op < IO_OP_COUNT; op++)
+			each->ops[op].max_blocks = 0;
+	}
 }
 
 void lane_stop_controller(struct io_lane *lane, struct vn_error *cause)

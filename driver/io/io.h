@@ -9,16 +9,17 @@
  * A session has a lane for each namespace that it uses, and `depth` requests, each with a buffer.
  * A request goes through these states:
  *
- *          io_submit: check, map       post a command        reap its last     release its
- *                                      for each part         completion        buffers
- *   idle --------------------> waiting -----------> at the device ---> completed ---> finished
- *     ^           |                                                                    ^  |
- *     |           +------------------- refused, or not mapped -------------------------+  |
- *     +------------------------------------- io_poll -------------------------------------+
+ *          io_submit: map, check,          reap its last          release its
+ *          post its commands               completion             buffers
+ *   idle -----------------> at the device ------------> completed -----------> finished
+ *     ^          |                                          ^                      |
+ *     |          +---------------- refused -----------------+                      |
+ *     +---------------------------------- io_poll ---------------------------------+
  *
- * It waits only while the queue is full of the parts of split I/Os. It stays completed while it
- * shares a mapping with an unfinished request. If its controller fails, it is completed with an
- * error once the controller can do no more DMA.
+ * An I/O above the controller's limit is split, and posts more parts as earlier ones complete if
+ * the queue is too small for all. A request stays completed while it shares a mapping with one that
+ * is not. If its controller fails, it completes with an error once the controller can do no more
+ * DMA.
  *
  * Locks are taken in this order, and an unshared queue in `static` mode takes none:
  *
@@ -75,7 +76,9 @@ struct io_lane_plan {
 	struct nvme_format format;
 	struct nvme_operation operations[IO_OP_COUNT]; /* unnamed where there is no such I/O */
 	struct nvme_queue_shape queue;
-	uint32_t commands; /* this session's share of the queue's */
+	/* The commands of the largest request, and how many of them can be at the device at once.
+	 */
+	uint64_t parts, max_parts;
 };
 
 struct io_plan {
@@ -124,14 +127,16 @@ struct io_request {
 	uint32_t range_count;
 
 	/* Set when it is finished. */
-	int error;	 /* an errno, or 0; io_explain has the words */
 	uint64_t result; /* dwords 0 and 1 of its last completion */
+	int error;	 /* an errno, or 0; io_explain has the words */
 
 	/* The driver's. */
 	uint16_t status;	/* of its first command that failed */
-	uint32_t pending;	/* commands that are not reaped yet, posted or not */
+	bool split;		/* `io` is the rest of it, and `parts` are at the device */
+	bool listed;		/* is on its lane's list for attention */
 	uint64_t first_seen_ns; /* when a check for timeouts first saw its latest command, or 0 */
-	const char *reason;	/* why it failed, if not by a status */
+	uint32_t parts;
+	const char *reason; /* why it failed, if not by a status */
 	struct io_request *next;
 	struct nvme_io io;
 	struct dma_buffer data, metadata;

@@ -49,6 +49,11 @@ static int open_mappers(struct io_lane *lane, struct vn_error *error)
 		dma_addrs_from(lane->mapper->resident, -(uintptr_t)session->pool.memory.host);
 	lane->prepares = lane->mapper->settings.policy->map || lane->plan.format.metadata_bytes ||
 			 (lane->plan.format.tagged && !plan->config.nvme.protection.by_controller);
+	lane->unless_it_prepares = lane->prepares ? NULL : lane;
+	lane->has_metadata = lane->plan.ns->metadata_bytes;
+	if (lane->prepares && plan->config.max_transfer >= lane->plan.format.block_bytes)
+		lane->buffer_spread = plan->config.max_transfer - lane->plan.format.block_bytes + 1;
+	session->prepares |= lane->prepares;
 	if (!lane->plan.format.metadata_bytes || !plan->metadata_pool.slots)
 		return 0;
 	lane->metadata_mapper =
@@ -60,13 +65,15 @@ static void set_limits(struct io_lane *lane, const struct io_config *config)
 {
 	const struct nvme_format *format = &lane->plan.format;
 
+	lane->splits_in_waves = lane->plan.max_parts < lane->plan.parts;
 	lane->block = divisor_of(format->block_bytes);
-	lane->room = lane->plan.commands;
+
 	for (int op = 0; op < IO_OP_COUNT; op++) {
 		uint64_t bytes = op == IO_TRIM ? config->max_trim : config->max_transfer;
 
+		lane->ops[op].nvme = lane->plan.operations[op];
 		if (op != IO_FLUSH && (op != IO_TRIM || config->trim_ranges == 1))
-			lane->max_blocks[op] =
+			lane->ops[op].max_blocks =
 				smaller(smaller(bytes / format->block_bytes, format->blocks),
 					lane->plan.operations[op].max_blocks);
 	}
@@ -76,8 +83,7 @@ static int open_lane(struct io_lane *lane, struct vn_error *error)
 {
 	const struct io_config *config = &lane->session->plan->config;
 
-	request_list_clear(&lane->waiting);
-	request_list_clear(&lane->completed);
+	request_list_clear(&lane->attention);
 	set_limits(lane, config);
 	lane->device = io_device_acquire(&lane->plan.probe->facts.address, config->backend,
 					 config->timeout_ns, error);
@@ -202,7 +208,8 @@ struct io_session *io_open(const struct io_plan *plan, void (*wake)(void *contex
 	session->context = context;
 	session->until_doorbell = session->requests_per_doorbell =
 		requests_per_doorbell(&plan->config);
-	session->no_queue = (struct nvme_queue){ .cq = &no_completion, .cq_phase = NVME_PHASE };
+	session->no_queue =
+		(struct nvme_queue){ .cq_head = &no_completion, .cq_phase = NVME_PHASE };
 	session->next_lane = session->lanes_end = session->lanes;
 	request_list_clear(&session->finished);
 	if (make_requests(session, error) || open_lanes(session, error)) {
@@ -217,6 +224,8 @@ void io_close(struct io_session *session, struct io_report *reports)
 {
 	for (struct io_lane *lane = session->lanes; lane < session->lanes_end; lane++) {
 		close_lane(lane);
+		lane->report.ios += lane->whole_ios;
+		lane->report.commands += lane->whole_ios;
 		if (reports)
 			*reports++ = lane->report;
 	}

@@ -120,6 +120,7 @@ static uint64_t measure_commands(const struct io_config *config, struct io_lane_
 			lane->queue.list_bytes,
 			nvme_io_list_bytes(operation, blocks, config->trim_ranges));
 	}
+	lane->parts = parts;
 	return smaller(parts, NVME_MAX_COMMANDS);
 }
 
@@ -153,10 +154,9 @@ static int plan_queue(const struct io_config *config, struct io_lane_plan *lane,
 			       "a queue here holds at most %" PRIu64 " commands, not %" PRIu64
 			       ". Lower iodepth%s.",
 			       room, depth * max_jobs, max_jobs > 1 ? " or jobs_per_queue" : "");
-	/* Parts that do not fit wait in the lane, as they would in the kernel's block layer. */
-	lane->commands = (uint32_t)smaller(depth * parts, room / max_jobs);
+	lane->max_parts = smaller(parts, room / max_jobs / depth);
 	lane->queue.entries = (uint32_t)entries;
-	lane->queue.commands = (uint32_t)(lane->commands * max_jobs);
+	lane->queue.commands = (uint32_t)(lane->max_parts * depth * max_jobs);
 	return 0;
 }
 

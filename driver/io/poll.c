@@ -3,17 +3,39 @@
 #include "io/timeouts.h"
 #include "nvme/health.h"
 
-/* Posts what has been waiting for room, unlocks, and releases the buffers of what is completed. */
-static NOINLINE void settle(struct io_lane *lane)
+static unsigned int take_finished(struct io_session *session, struct io_request **done,
+				  unsigned int count, unsigned int max)
 {
-	struct io_request *request = lane->completed.first, *next;
+	while (count < max && session->finished.first)
+		done[count++] = request_list_take(&session->finished);
+	return count;
+}
 
-	request_list_clear(&lane->completed);
-	if (unlikely(lane->waiting.first)) {
-		lane_post(lane);
+/* Posts more parts of the listed requests that have any, and returns those that are completed. */
+static NOINLINE struct io_request *continue_splits(struct io_lane *lane, struct io_request *list)
+{
+	for (struct io_request **link = &list, *request; (request = *link);) {
+		if (!request->split) {
+			link = &request->next;
+			continue;
+		}
+		*link = request->next;
+		request->listed = false;
+		lane_post_parts(lane, request);
 		if (lane->session->plan->config.ring_at_submit)
 			nvme_queue_ring_sq_doorbell(lane->queue);
 	}
+	return list;
+}
+
+/* Ends a lane's turn: attends to its listed requests, and unlocks it. */
+static NOINLINE void settle(struct io_lane *lane)
+{
+	struct io_request *request = lane->attention.first, *next;
+
+	request_list_clear(&lane->attention);
+	if (unlikely(lane->splits_in_waves))
+		request = continue_splits(lane, request);
 	/* System calls happen outside a shared queue's lock, and in the session that mapped. */
 	lane_unlock(lane);
 	for (; request; request = next) {
@@ -32,91 +54,98 @@ static COLD void reject_id(struct io_lane *lane, uint32_t dw3)
 }
 
 /* After a failure a shared queue may still name requests of sessions that have been freed. */
-static NOINLINE bool lock_if_healthy(struct io_lane *lane)
+static NOINLINE void lock_or_abandon(struct io_lane *lane)
 {
 	lane_lock(lane);
 	if (likely(!nvme_controller_failed(lane->device->controller)))
-		return true;
+		return;
 	lane_unlock(lane);
-	return false;
+	io_check_health(lane->session);
 }
 
-/*
- * Takes completions until `wanted` of the lane's own requests are completed. One that needs nothing
- * more goes straight to `done`. Any other goes to its lane's list, which in a shared queue may be
- * another session's. Returns the new end of `done`.
- */
-static inline struct io_request **reap(struct io_lane *lane, struct io_request **done,
-				       size_t wanted)
+/* Notes a completion for a request that cannot go straight back. It may be another session's. */
+static inline void account(struct io_request *request, uint16_t status)
+{
+	if (unlikely(status) && !request->status)
+		request->status = status;
+	if (unlikely(request->split)) {
+		request->split = --request->parts || request->io.blocks;
+		if (request->listed || (request->split && !request->io.blocks))
+			return;
+	}
+	lane_add_for_attention(request->lane, request);
+}
+
+/* Takes completions, up to as many of the lane's own as `done` has room for. Returns its count. */
+static ALWAYS_INLINE unsigned int reap(struct io_lane *lane, struct io_request **done,
+				       unsigned int count, unsigned int max)
 {
 	struct nvme_queue *queue = lane->queue;
-	size_t left = wanted;
 	uint32_t dw3;
 
-	if (unlikely(lane->shared) && !lock_if_healthy(lane))
-		return done;
-	while (nvme_queue_peek(queue, &dw3)) {
-		struct io_request *request = nvme_queue_owner(queue, dw3);
+	if (!nvme_queue_peek(queue, &dw3)) {
+		/* A deferred doorbell waits no longer than until a poll finds nothing. */
+		nvme_queue_ring_sq_doorbell(queue);
+		return count;
+	}
+	do {
+		struct nvme_tracker *tracker = nvme_queue_find(queue, dw3);
 
-		if (unlikely(!request)) {
+		if (unlikely(!tracker)) {
 			reject_id(lane, dw3);
-			return done;
+			break;
 		}
-		struct io_lane *owner = request->lane;
+		struct io_request *request = tracker->owner;
 
 		request->result = nvme_queue_result(queue);
-		nvme_queue_advance(queue, dw3);
-		owner->room++;
-		if (unlikely(nvme_completion_status(dw3)) && !request->status)
-			request->status = nvme_completion_status(dw3);
-		if (unlikely(--request->pending))
-			continue;
-		if (likely(owner == lane && !lane->prepares && !request->status))
-			*done++ = request;
-		else
-			request_list_add(&owner->completed, request);
-		if (owner == lane && !--left)
-			break;
-	}
-	if (lane->completed.first || unlikely(lane->waiting.first)) {
-		if (left == wanted && !lane->completed.first)
-			nvme_queue_ring_sq_doorbell(queue);
-		settle(lane);
-		return done;
-	}
-	/* A deferred doorbell waits no longer than until a poll finds nothing. */
-	if (left == wanted)
-		nvme_queue_ring_sq_doorbell(queue);
-	lane_unlock(lane);
-	return done;
+		nvme_queue_advance(queue, tracker);
+		if (likely(request->lane == lane->unless_it_prepares && !request->split &&
+			   !nvme_completion_status(dw3))) {
+			done[count++] = request;
+		} else {
+			max -= request->lane == lane;
+			account(request, nvme_completion_status(dw3));
+		}
+	} while (count < max && nvme_queue_peek(queue, &dw3));
+	return count;
 }
 
 unsigned int io_poll(struct io_session *session, struct io_request **done, unsigned int min,
 		     unsigned int max)
 {
-	struct io_request **next = done, **end = done + max;
-	bool polled_all = false;
+	unsigned int count = 0;
 
+	if (unlikely(session->finished.first)) {
+		count = take_finished(session, done, 0, max);
+		if (count >= min)
+			goto out;
+	}
 	for (;;) {
-		while (session->finished.first && next < end)
-			*next++ = request_list_take(&session->finished);
-		unsigned int count = (unsigned int)(next - done);
-
-		if (count >= min && (count || polled_all)) {
-			session->in_flight -= count;
-			return count;
-		}
 		/* Taking the lanes in turn keeps a busy one from starving the others. */
 		struct io_lane *lane = session->next_lane;
 
 		session->next_lane = lane->next;
-		polled_all = lane->next == session->lanes;
-		next = reap(lane, next, max - count);
+		if (unlikely(lane->shared))
+			lock_or_abandon(lane);
+		count = reap(lane, done, count, max);
+		if (unlikely(lane->shared || lane->attention.first)) {
+			/* Another session's completions must not keep this one's commands waiting.
+			 */
+			if (!count && !lane->attention.first)
+				nvme_queue_ring_sq_doorbell(lane->queue);
+			settle(lane);
+			count = take_finished(session, done, count, max);
+		}
 		if (unlikely(!++session->polls)) {
 			io_check_health(session);
 			min = (unsigned int)smaller(min, session->in_flight);
 		}
+		if (count >= min && (count || lane->next == session->lanes))
+			break;
 	}
+out:
+	session->in_flight -= count;
+	return count;
 }
 
 void io_wait(struct io_session *session, const struct io_request *request)

@@ -1,6 +1,8 @@
 /* What the files behind io.h share. Only a session's own thread touches it, except where noted. */
 #pragma once
 
+#include <stdalign.h>
+
 #include "base/divisor.h"
 #include "io/device.h"
 #include "io/io.h"
@@ -9,20 +11,29 @@ struct request_list {
 	struct io_request *first, **end;
 };
 
+/* How a lane does one operation. The alignment makes finding it a shift. */
+struct lane_op {
+	/* The most blocks in a request that takes one command; with 0 all get the slower checks. */
+	alignas(128) uint64_t max_blocks;
+	struct nvme_operation nvme;
+};
+
 struct io_lane {
-	/* The most blocks in a request for each operation; 0 sends it to the slower checks. */
-	uint64_t max_blocks[IO_OP_COUNT];
+	struct lane_op ops[IO_OP_COUNT];
 	struct divisor block;
 	struct nvme_queue *queue;
 	struct dma_addrs pool_addrs; /* by a buffer's host address, if the pool stays mapped */
 	bool prepares;		     /* buffers need work before posting, and after completion */
-	bool shared, abandoned;
-	struct request_list waiting;
-	struct io_lane *next; /* in a circle */
+	bool splits_in_waves;	     /* a split request may have more parts than room */
+	bool has_metadata, shared, abandoned;
+	/* A buffer holds from one block up to less than this many bytes more. 0 maps no buffer. */
+	uint64_t buffer_spread;
+	const struct io_lane *unless_it_prepares; /* the lane itself, or NULL */
+	struct io_lane *next;			  /* in a circle */
+	uint64_t whole_ios; /* that took one command; the report counts the others */
 
-	/* In a shared queue any of its sessions may change these two, under the lock. */
-	uint32_t room; /* for more commands */
-	struct request_list completed;
+	/* Completed requests, and split ones with room for a part. Under a shared queue's lock. */
+	struct request_list attention;
 
 	struct io_session *session;
 	struct dma_mapper *mapper, *metadata_mapper;
@@ -35,9 +46,11 @@ struct io_lane {
 
 struct io_session {
 	unsigned int in_flight;
+	bool prepares; /* any lane does */
 	int until_doorbell, requests_per_doorbell;
 	uint8_t polls; /* each time that it wraps, health is checked */
 	struct io_lane *next_lane;
+	struct io_lane *locked; /* during io_submit */
 	struct request_list finished;
 
 	const struct io_plan *plan;
@@ -97,21 +110,20 @@ static inline void lane_unlock(struct io_lane *lane)
 	}
 }
 
-/* Posts commands for waiting requests while there is room. The caller holds the lock. */
-static ALWAYS_INLINE void lane_post(struct io_lane *lane)
+static inline void lane_add_for_attention(struct io_lane *lane, struct io_request *request)
 {
-	struct io_request *request = lane->waiting.first;
-	struct nvme_queue *queue = lane->queue;
-	uint32_t room = lane->room;
+	request->listed = true;
+	request_list_add(&lane->attention, request);
+}
 
-	for (; request && likely(room); room--) {
-		request->first_seen_ns = 0;
-		if (likely(nvme_io_post_next(queue, &request->io, request)))
-			request = request->next;
-	}
-	lane->report.commands += lane->room - room;
-	lane->room = room;
-	lane->waiting.first = request;
-	if (likely(!request))
-		lane->waiting.end = &lane->waiting.first;
+/* Posts as many parts of a split request as it has room for. The caller holds the lock. */
+static inline void lane_post_parts(struct io_lane *lane, struct io_request *request)
+{
+	bool all_posted;
+
+	request->first_seen_ns = 0;
+	do {
+		lane->report.commands++;
+		all_posted = nvme_io_post_next(lane->queue, &request->io, request);
+	} while (++request->parts < lane->plan.max_parts && !all_posted);
 }

@@ -22,8 +22,8 @@ static const char *describe_ranges(struct io_request *request, uint64_t max_byte
 	struct nvme_range *ranges = io_buffer(request);
 	const char *problem = NULL;
 
-	request->io.ranges = ranges;
-	request->io.range_count = request->range_count;
+	request->io.extras.ranges = ranges;
+	request->io.extras.range_count = request->range_count;
 	for (uint32_t i = 0; !problem && i < request->range_count; i++)
 		problem = to_blocks(request->lane, &ranges[i], max_bytes);
 	return problem;
@@ -36,6 +36,7 @@ static const char *describe_unusual(struct io_request *request)
 	struct nvme_io *io = &request->io;
 	bool trim = request->op == IO_TRIM;
 
+	io->operation = &request->lane->ops[request->op].nvme;
 	io->blocks = 0;
 	if (!io->operation->name)
 		return "the job was not set up for this kind of I/O";
@@ -46,67 +47,65 @@ static const char *describe_unusual(struct io_request *request)
 	const char *problem =
 		to_blocks(request->lane, &range, trim ? config->max_trim : config->max_transfer);
 
+	io->lba = range.lba;
 	io->blocks = range.blocks;
-	request->pending = (uint32_t)divide_up(range.blocks, io->operation->max_blocks);
 	return problem;
 }
 
 /* For what is not one valid range that fits one command: splits, flushes, lists and mistakes. */
-static NOINLINE bool accept_unusual(struct io_request *request)
+static NOINLINE void post_unusual(struct io_request *request)
 {
 	struct io_lane *lane = request->lane;
 	const char *problem = describe_unusual(request);
+	int stopped = lane->session->failure_code;
 
-	if (request->op == IO_FLUSH) {
-		lane->report.ios--;
-		lane->report.flushes++;
+	*(request->op == IO_FLUSH ? &lane->report.flushes : &lane->report.ios) += 1;
+	if (problem || stopped) {
+		request_fail(request, problem ? EINVAL : stopped,
+			     problem ? problem : "the job has been stopped");
+		lane_add_for_attention(lane, request);
+		return;
 	}
-	if (!problem && !lane->session->failure_code)
-		return true;
-	request->pending = 0;
-	request_fail(request, problem ? EINVAL : lane->session->failure_code,
-		     problem ? problem : "the job has been stopped");
-	request_finish(request);
-	return false;
+	request->io.data = lane->prepares ? &request->data.addrs : &lane->pool_addrs;
+	request->io.data_offset = lane->prepares ? 0 : (uintptr_t)request->data.host;
+	request->split = true;
+	request->parts = 0;
+	lane_post_parts(lane, request);
 }
 
-/* Checks a request and describes it in blocks. If that fails, it is finished. */
-static inline bool accept(struct io_lane *lane, struct io_request *request)
+static ALWAYS_INLINE void post(struct io_lane *lane, struct io_request *request)
 {
-	uint64_t lba = divide_exactly(request->offset, lane->block);
-	uint64_t blocks = divide_exactly(request->bytes, lane->block);
-	unsigned int op = request->op;
+	const struct lane_op *op = &lane->ops[request->op];
+	struct nvme_range range = { divide_exactly(request->offset, lane->block),
+				    divide_exactly(request->bytes, lane->block) };
+	const struct dma_addrs *addrs = &lane->pool_addrs;
+	uint64_t offset = (uintptr_t)request->data.host;
 
 	request->error = 0;
 	request->status = 0;
-	request->pending = 1;
-	request->io.operation = &lane->plan.operations[op];
-	request->io.lba = lba;
-	request->io.blocks = blocks;
-	request->io.data = &lane->pool_addrs;
-	request->io.data_offset = (uintptr_t)request->data.host;
-	return likely(blocks - 1 < lane->max_blocks[op] &&
-		      lba <= lane->plan.format.blocks - blocks) ||
-	       accept_unusual(request);
+	request->split = request->listed = false;
+	request->first_seen_ns = 0;
+	if (unlikely(range.blocks - 1 >= op->max_blocks ||
+		     range.lba > lane->plan.format.blocks - range.blocks)) {
+		post_unusual(request);
+		return;
+	}
+	if (unlikely(lane->prepares)) {
+		addrs = &request->data.addrs;
+		offset = 0;
+	}
+	lane->whole_ios++;
+	nvme_io_post(lane->queue, &op->nvme, range, addrs, offset, &request->io.extras, request);
 }
 
-/* For the waiting requests from `*batch` on. If that fails, they are taken off the list. */
-static NOINLINE void prepare(struct io_lane *lane, struct io_request **batch)
+/* Keeps one shared queue locked at a time, for as long as the requests are for it. */
+static NOINLINE void switch_lock(struct io_session *session, struct io_lane *lane)
 {
-	struct io_request *request = *batch, *next;
-	struct vn_error error;
-
-	if (likely(!prepare_buffers(lane, request, &error)))
-		return;
-	lane_stop_session(lane, &error);
-	*batch = NULL;
-	lane->waiting.end = batch;
-	for (; request; request = next) {
-		next = request->next;
-		request->pending = 0;
-		request_fail(request, error.code, "its batch could not be mapped");
-		release_buffers(request);
-	}
+	if (session->locked)
+		lane_unlock(session->locked);
+	session->locked = lane;
+	if (lane)
+		lane_lock(lane);
 }
 
 void io_ring(struct io_session *session)
@@ -125,27 +124,17 @@ void io_submit(struct io_session *session, struct io_request *const *requests, u
 
 	session->in_flight += count;
 	session->until_doorbell -= (int)count;
-	/* Neighbours on one lane are mapped together, and posted under one lock. */
+	if (unlikely(session->prepares))
+		prepare_buffers(requests, count);
 	do {
-		struct io_request *const *first = requests, *request = *requests;
-		struct io_lane *lane = request->lane;
-		struct io_request **batch = lane->waiting.end, **link = batch;
+		struct io_lane *lane = (*requests)->lane;
 
-		do {
-			if (likely(accept(lane, request))) {
-				*link = request;
-				link = &request->next;
-			}
-		} while (++requests < end && (request = *requests)->lane == lane);
-		*link = NULL;
-		lane->waiting.end = link;
-		lane->report.ios += (uint64_t)(requests - first);
-		if (lane->prepares)
-			prepare(lane, batch);
-		lane_lock(lane);
-		lane_post(lane);
-		lane_unlock(lane);
-	} while (requests < end);
-	if (session->until_doorbell <= 0)
+		if (unlikely(lane->shared) && lane != session->locked)
+			switch_lock(session, lane);
+		post(lane, *requests);
+	} while (++requests < end);
+	if (unlikely(session->locked))
+		switch_lock(session, NULL);
+	if (unlikely(session->until_doorbell <= 0))
 		io_ring(session);
 }

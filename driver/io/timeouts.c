@@ -1,36 +1,50 @@
 #include "io/timeouts.h"
 
-#include "io/buffers.h"
 #include "io/failure.h"
 #include "nvme/health.h"
 
 #define MAX_INTERVAL_NS (100 * NS_PER_MS)
 
+/* Goes by the address alone: another session's requests may have been freed. */
+static struct io_request *own_request(const struct io_lane *lane,
+				      const struct nvme_tracker *tracker)
+{
+	const struct io_session *session = lane->session;
+	struct io_request *request = tracker->owner;
+	uintptr_t offset = (uintptr_t)request - (uintptr_t)session->requests;
+
+	if (tracker->id & NVME_TRACKER_IDLE ||
+	    offset >= session->plan->config.depth * sizeof(*request))
+		return NULL;
+	return request->lane == lane ? request : NULL;
+}
+
 void lane_abandon(struct io_lane *lane, const struct vn_error *cause)
 {
-	struct io_session *session = lane->session;
+	const struct nvme_queue *queue = lane->queue;
 	struct io_request *request;
 
 	lane_stop_session(lane, cause);
 	/* Whoever takes a shared queue's lock after this sees the failure, and reaps nothing. */
 	lane_lock(lane);
 	lane_count_doorbells(lane);
+	for (uint32_t index = 0; index < queue->shape.commands; index++) {
+		request = own_request(lane, &queue->trackers[index]);
+		if (!request)
+			continue;
+		request_fail(request, cause->code, "the controller was stopped");
+		if (!request->listed)
+			lane_add_for_attention(lane, request);
+	}
+	for (request = lane->attention.first; request; request = request->next) {
+		if (request->split && request->io.blocks)
+			request_fail(request, cause->code, "the controller was stopped");
+		request->split = false;
+	}
 	lane_unlock(lane);
 	lane->abandoned = true;
 	lane->shared = false;
-	lane->queue = &session->no_queue;
-	request_list_clear(&lane->waiting);
-
-	while ((request = request_list_take(&lane->completed)))
-		release_buffers(request);
-	for (uint32_t tag = 0; tag < session->plan->config.depth; tag++) {
-		request = &session->requests[tag];
-		if (request->lane != lane || !request->pending)
-			continue;
-		request->pending = 0;
-		request_fail(request, cause->code, "the controller was stopped");
-		release_buffers(request);
-	}
+	lane->queue = &lane->session->no_queue;
 }
 
 /* For how long the lane's oldest command has been seen at the device. The caller has the lock. */
@@ -43,9 +57,9 @@ static uint64_t longest_wait(struct io_lane *lane, uint64_t now)
 	nvme_queue_ring_sq_doorbell(queue);
 	for (uint32_t index = 0; index < queue->shape.commands; index++) {
 		const struct nvme_tracker *tracker = &queue->trackers[index];
-		struct io_request *request = tracker->owner;
+		struct io_request *request = own_request(lane, tracker);
 
-		if (tracker->id & NVME_TRACKER_IDLE || request->lane != lane)
+		if (!request)
 			continue;
 		if (!request->first_seen_ns)
 			request->first_seen_ns = now;

@@ -3,5 +3,5 @@
 
 #include "io/session.h"
 
-/* Fails everything in flight on a lane whose controller has been stopped. */
+/* Fails everything in flight on a lane whose controller has been stopped, for the next poll. */
 COLD void lane_abandon(struct io_lane *lane, const struct vn_error *cause);

@@ -22,11 +22,32 @@ uint32_t nvme_sgl_list_bytes(uint64_t bytes)
 	return (uint32_t)power_of_two_up(descriptors * SGL_DESCRIPTOR_BYTES);
 }
 
+/* Lists consecutive pages, four at a time, which the compiler turns into vector stores. */
+static void count_up(le64 *entries, iova_t address, uint64_t count)
+{
+	typedef uint64_t pair __attribute__((vector_size(16), aligned(8), may_alias));
+	pair low = { address, address + SMALL_PAGE }, high = low + 2 * SMALL_PAGE;
+	le64 *end = entries + count;
+
+	static_assert(__BYTE_ORDER == __LITTLE_ENDIAN, "the pairs are stored as they are");
+	for (; end - entries >= 4; entries += 4, low += 4 * SMALL_PAGE, high += 4 * SMALL_PAGE) {
+		*(pair *)entries = low;
+		*(pair *)(entries + 2) = high;
+	}
+	for (address = low[0]; entries < end; address += SMALL_PAGE)
+		*entries++ = to_le64(address);
+}
+
 iova_t nvme_write_prp_list(const struct dma_addrs *data, uint64_t offset, uint64_t end,
 			   const struct nvme_list *list)
 {
 	le64 *entries = list->host;
 
+	if (end - offset <= PRPS_PER_PAGE * SMALL_PAGE &&
+	    dma_addrs_contiguous(data, offset, end - offset)) {
+		count_up(entries, dma_addrs_at(data, offset), divide_up(end - offset, SMALL_PAGE));
+		return dma_addrs_at(&list->addrs, 0);
+	}
 	for (uint64_t index = 0; offset < end; offset += SMALL_PAGE, index++) {
 		/* A list page's last entry points to the next list page, if more than one entry is
 		 * left. */
@@ -73,4 +94,27 @@ void nvme_write_sgl(le64 pointer[2], const struct dma_addrs *data, uint64_t offs
 	}
 	nvme_set_sgl_descriptor(pointer, dma_addrs_at(&list->addrs, 0),
 				count * SGL_DESCRIPTOR_BYTES, NVME_SGL_LAST_SEGMENT);
+}
+
+void nvme_set_any_sgl(le64 pointer[2], const struct dma_addrs *data, uint64_t offset,
+		      uint64_t bytes, const struct nvme_queue *queue, uint32_t id)
+{
+	struct nvme_list list = nvme_queue_list(queue, id);
+
+	nvme_write_sgl(pointer, data, offset, bytes, &list);
+}
+
+void nvme_set_any_prps(le64 pointer[2], const struct dma_addrs *data, uint64_t offset,
+		       uint64_t bytes, const struct nvme_queue *queue, uint32_t id)
+{
+	uint64_t in_first = SMALL_PAGE - le64toh(pointer[0].raw) % SMALL_PAGE;
+
+	if (bytes > in_first + SMALL_PAGE) {
+		struct nvme_list list = nvme_queue_list(queue, id);
+
+		pointer[1] = to_le64(
+			nvme_write_prp_list(data, offset + in_first, offset + bytes, &list));
+	} else {
+		pointer[1] = to_le64(dma_addrs_at(data, offset + in_first));
+	}
 }

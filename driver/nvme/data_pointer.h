@@ -25,32 +25,30 @@ static inline void nvme_set_sgl_descriptor(le64 descriptor[2], iova_t address, u
 	descriptor[1] = to_le64(bytes | type << 56);
 }
 
+/* The two functions below call these for a buffer that their short cuts do not cover. */
+void nvme_set_any_sgl(le64 pointer[2], const struct dma_addrs *data, uint64_t offset,
+		      uint64_t bytes, const struct nvme_queue *queue, uint32_t id);
+void nvme_set_any_prps(le64 pointer[2], const struct dma_addrs *data, uint64_t offset,
+		       uint64_t bytes, const struct nvme_queue *queue, uint32_t id);
+
+/* Both are for the command with this id, whose list they may use, and a `pointer` that is zeroed.
+ */
 static inline void nvme_set_sgl(le64 pointer[2], const struct dma_addrs *data, uint64_t offset,
 				uint64_t bytes, const struct nvme_queue *queue, uint32_t id)
 {
-	if (data->pages) {
-		struct nvme_list list = nvme_queue_list(queue, id);
-
-		nvme_write_sgl(pointer, data, offset, bytes, &list);
-	} else {
-		nvme_set_sgl_descriptor(pointer, data->start + offset, bytes, NVME_SGL_DATA_BLOCK);
-	}
+	if (likely(dma_addrs_contiguous(data, offset, bytes)))
+		nvme_set_sgl_descriptor(pointer, dma_addrs_at(data, offset), bytes,
+					NVME_SGL_DATA_BLOCK);
+	else
+		nvme_set_any_sgl(pointer, data, offset, bytes, queue, id);
 }
 
-/* For the command with this id, whose list it uses beyond two pages. */
 static inline void nvme_set_prps(le64 pointer[2], const struct dma_addrs *data, uint64_t offset,
 				 uint64_t bytes, const struct nvme_queue *queue, uint32_t id)
 {
-	iova_t first = dma_addrs_at(data, offset), second = 0;
-	uint64_t in_first = SMALL_PAGE - first % SMALL_PAGE;
+	iova_t first = dma_addrs_at(data, offset);
 
-	if (bytes > in_first + SMALL_PAGE) {
-		struct nvme_list list = nvme_queue_list(queue, id);
-
-		second = nvme_write_prp_list(data, offset + in_first, offset + bytes, &list);
-	} else if (bytes > in_first) {
-		second = dma_addrs_at(data, offset + in_first);
-	}
 	pointer[0] = to_le64(first);
-	pointer[1] = to_le64(second);
+	if (unlikely(first % SMALL_PAGE + bytes > SMALL_PAGE))
+		nvme_set_any_prps(pointer, data, offset, bytes, queue, id);
 }

@@ -117,11 +117,13 @@ int nvme_operation_for(enum nvme_io_opcode opcode, const struct nvme_controller_
 		operation->access = IOMMU_DEVICE_WRITES;
 	else if (opcode & NVME_OPCODE_SENDS && opcode != NVME_DATASET_MANAGEMENT)
 		operation->access = IOMMU_DEVICE_READS;
-	operation->sgl = settings->sgl && operation->access;
-	operation->extras =
+	if (operation->access)
+		operation->pointer = settings->sgl ? NVME_POINTER_SGL : NVME_POINTER_PRPS;
+	operation->has_extras =
 		!operation->access || operation->format.tagged || operation->format.metadata_bytes;
-	operation->cdw0_and_nsid =
-		opcode | (operation->sgl ? NVME_USES_SGL : 0) | (uint64_t)ns->id << 32;
+	operation->cdw0_and_nsid = opcode |
+				   (operation->pointer == NVME_POINTER_SGL ? NVME_USES_SGL : 0) |
+				   (uint64_t)ns->id << 32;
 
 	if (commands[row].oncs & ~controller->optional_commands)
 		return vn_fail(
@@ -150,7 +152,8 @@ uint32_t nvme_io_list_bytes(const struct nvme_operation *operation, uint64_t blo
 		return (uint32_t)power_of_two_up(ranges * sizeof(struct nvme_dataset_range));
 	if (!operation->access)
 		return 0;
-	return operation->sgl ? nvme_sgl_list_bytes(bytes) : nvme_prp_list_bytes(bytes);
+	return operation->pointer == NVME_POINTER_SGL ? nvme_sgl_list_bytes(bytes) :
+							nvme_prp_list_bytes(bytes);
 }
 
 static void describe_trim(struct nvme_command *command, const struct nvme_list *list,
@@ -178,27 +181,39 @@ static void describe_tags(struct nvme_command *command, const struct nvme_format
 }
 
 void nvme_io_add_extras(struct nvme_command *command, const struct nvme_queue *queue,
-			struct nvme_io *io, uint64_t blocks)
+			const struct nvme_operation *operation, const struct nvme_extras *extras)
 {
-	const struct nvme_operation *operation = io->operation;
 	const struct nvme_format *format = &operation->format;
+	/* The count is right for a trim, which has no control bits. */
+	struct nvme_range range = { le64toh(command->cdw10_11.raw),
+				    le32toh(command->cdw12.raw) + UINT64_C(1) };
 
 	if (operation->opcode == NVME_FLUSH || operation->opcode == NVME_DATASET_MANAGEMENT) {
 		/* These two name no blocks in the command itself. */
 		command->cdw10_11 = to_le64(0);
 		command->cdw12 = to_le32(0);
 	} else if (format->tagged && operation->opcode != NVME_WRITE_UNCORRECTABLE) {
-		describe_tags(command, format, io->lba);
+		describe_tags(command, format, range.lba);
 	}
 	if (operation->opcode == NVME_DATASET_MANAGEMENT) {
 		struct nvme_list list = nvme_queue_list(queue, le32toh(command->cdw0.raw) >> 16);
-		struct nvme_range one = { io->lba, blocks };
 
-		describe_trim(command, &list, io->ranges ? io->ranges : &one,
-			      io->ranges ? io->range_count : 1);
+		describe_trim(command, &list, extras->ranges ? extras->ranges : &range,
+			      extras->ranges ? extras->range_count : 1);
 	}
-	if (operation->access && format->metadata_bytes) {
-		command->metadata = to_le64(io->metadata);
-		io->metadata += blocks * format->metadata_bytes;
-	}
+	if (operation->access && format->metadata_bytes)
+		command->metadata = to_le64(extras->metadata);
+}
+
+bool nvme_io_post_next(struct nvme_queue *queue, struct nvme_io *io, void *owner)
+{
+	const struct nvme_operation *operation = io->operation;
+	struct nvme_range part = { io->lba, smaller(io->blocks, operation->max_blocks) };
+
+	nvme_io_post(queue, operation, part, io->data, io->data_offset, &io->extras, owner);
+	io->lba += part.blocks;
+	io->blocks -= part.blocks;
+	io->data_offset += part.blocks * operation->format.block_bytes;
+	io->extras.metadata += part.blocks * operation->format.metadata_bytes;
+	return !io->blocks;
 }

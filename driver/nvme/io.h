@@ -24,14 +24,20 @@ struct nvme_format {
 	uint64_t reference_mask;
 };
 
+enum nvme_pointer {
+	NVME_POINTER_NONE,
+	NVME_POINTER_PRPS,
+	NVME_POINTER_SGL,
+};
+
 /* One kind of command on one namespace, with all that is the same in each such command. */
 struct nvme_operation {
 	uint64_t cdw0_and_nsid;	  /* without the command id */
 	uint64_t max_blocks;	  /* in one command */
 	uint32_t control;	  /* dword 12, without the count */
 	enum iommu_access access; /* to the caller's buffer; 0 if it has none */
-	bool sgl;
-	bool extras; /* its commands need more than a range of blocks and a data pointer */
+	enum nvme_pointer pointer;
+	bool has_extras; /* its commands need more than a range of blocks and a data pointer */
 	uint8_t opcode;
 	const char *name;
 	struct nvme_format format;
@@ -41,16 +47,21 @@ struct nvme_range {
 	uint64_t lba, blocks;
 };
 
-/* What remains to be posted of an I/O. */
+/* What only some commands need. */
+struct nvme_extras {
+	iova_t metadata;
+	/* For a trim of several ranges, which goes out as one command. Otherwise NULL. */
+	const struct nvme_range *ranges;
+	uint32_t range_count;
+};
+
+/* What remains to be posted of an I/O that may take several commands. */
 struct nvme_io {
 	const struct nvme_operation *operation;
 	uint64_t lba, blocks;
 	const struct dma_addrs *data;
 	uint64_t data_offset;
-	iova_t metadata;
-	/* For a trim of several ranges, which goes out as one command. Otherwise NULL. */
-	const struct nvme_range *ranges;
-	uint32_t range_count;
+	struct nvme_extras extras;
 };
 
 struct nvme_format nvme_format_of(const struct nvme_namespace *ns,
@@ -65,36 +76,33 @@ int nvme_operation_for(enum nvme_io_opcode opcode, const struct nvme_controller_
 uint32_t nvme_io_list_bytes(const struct nvme_operation *operation, uint64_t blocks,
 			    uint32_t ranges);
 
-/* Adds the fields of a command for `blocks` blocks that most commands leave at 0. */
 void nvme_io_add_extras(struct nvme_command *command, const struct nvme_queue *queue,
-			struct nvme_io *io, uint64_t blocks);
+			const struct nvme_operation *operation, const struct nvme_extras *extras);
 
-/* Posts the I/O's next command, and returns whether that was its last. */
-static ALWAYS_INLINE bool nvme_io_post_next(struct nvme_queue *queue, struct nvme_io *io,
-					    void *owner)
+/* Every I/O command is made here. The data is at `offset` in `data`. */
+static ALWAYS_INLINE void nvme_io_post(struct nvme_queue *queue,
+				       const struct nvme_operation *operation,
+				       struct nvme_range range, const struct dma_addrs *data,
+				       uint64_t offset, const struct nvme_extras *extras,
+				       void *owner)
 {
-	const struct nvme_operation *operation = io->operation;
-	uint64_t blocks = smaller(io->blocks, operation->max_blocks);
-	uint64_t bytes = blocks * operation->format.block_bytes;
+	uint64_t bytes = range.blocks * operation->format.block_bytes;
 	uint32_t id = nvme_queue_track(queue, owner);
 	struct nvme_command *command = nvme_queue_post(queue);
 	uint64_t first = operation->cdw0_and_nsid | id << 16;
 
 	*command = (struct nvme_command){ .cdw0 = to_le32((uint32_t)first),
 					  .nsid = to_le32((uint32_t)(first >> 32)),
-					  .cdw10_11 = to_le64(io->lba),
-					  .cdw12 = to_le32(operation->control + (uint32_t)blocks -
-							   1) };
-	if (unlikely(operation->extras))
-		nvme_io_add_extras(command, queue, io, blocks);
-	if (operation->sgl)
-		nvme_set_sgl(command->data, io->data, io->data_offset, bytes, queue, id);
-	else if (likely(operation->access))
-		nvme_set_prps(command->data, io->data, io->data_offset, bytes, queue, id);
-	if (likely(blocks == io->blocks))
-		return true;
-	io->lba += blocks;
-	io->blocks -= blocks;
-	io->data_offset += bytes;
-	return false;
+					  .cdw10_11 = to_le64(range.lba),
+					  .cdw12 = to_le32(operation->control +
+							   (uint32_t)range.blocks - 1) };
+	if (likely(operation->pointer == NVME_POINTER_PRPS))
+		nvme_set_prps(command->data, data, offset, bytes, queue, id);
+	else if (operation->pointer == NVME_POINTER_SGL)
+		nvme_set_sgl(command->data, data, offset, bytes, queue, id);
+	if (unlikely(operation->has_extras))
+		nvme_io_add_extras(command, queue, operation, extras);
 }
+
+/* Posts as much of the I/O as fits one command, and returns whether that was all. */
+bool nvme_io_post_next(struct nvme_queue *queue, struct nvme_io *io, void *owner);

@@ -70,8 +70,10 @@ int nvme_queue_allocate(struct nvme_queue *queue, const struct nvme_queue_shape 
 				      .lists_offset = layout.lists };
 	if (allocate_trackers(queue, error) || dma_memory_allocate(&queue->memory, &spec, error))
 		return -1;
-	queue->sq = (struct nvme_command *)queue->memory.host;
-	queue->cq = (struct nvme_completion *)(queue->memory.host + layout.cq);
+	queue->sq = queue->sq_tail = queue->sq_rung = (struct nvme_command *)queue->memory.host;
+	queue->sq_end = queue->sq + shape->entries;
+	queue->cq = queue->cq_head = (struct nvme_completion *)(queue->memory.host + layout.cq);
+	queue->cq_end = queue->cq + shape->entries;
 	return dma_region_open(&queue->region, &queue->memory, 1, device, error);
 }
 
@@ -94,8 +96,8 @@ bool nvme_queue_has_completed(const struct nvme_queue *queue, uint32_t id)
 	     seen++) {
 		if ((dw3 & 0xffff) == id)
 			return true;
-		if (++ahead.cq_head == ahead.shape.entries) {
-			ahead.cq_head = 0;
+		if (++ahead.cq_head == ahead.cq_end) {
+			ahead.cq_head = ahead.cq;
 			ahead.cq_phase ^= NVME_PHASE;
 		}
 	}

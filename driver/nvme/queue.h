@@ -31,11 +31,10 @@ struct nvme_tracker {
 };
 
 struct nvme_queue {
-	struct nvme_command *sq;
-	const volatile struct nvme_completion *cq;
+	struct nvme_command *sq, *sq_tail, *sq_rung, *sq_end;
+	const volatile struct nvme_completion *cq, *cq_head, *cq_end;
 	struct nvme_tracker *trackers, *idle;
-	uint32_t sq_tail, sq_rung;
-	uint32_t cq_head, cq_phase;
+	uint32_t cq_phase;
 	uint32_t cq_room; /* completions to take before the doorbell must free their entries */
 	uint32_t index_mask;
 	struct nvme_queue_shape shape;
@@ -85,10 +84,10 @@ static inline uint32_t nvme_queue_track(struct nvme_queue *queue, void *owner)
 /* Returns the next entry, for the caller to fill before it rings the doorbell. */
 static inline struct nvme_command *nvme_queue_post(struct nvme_queue *queue)
 {
-	struct nvme_command *entry = &queue->sq[queue->sq_tail];
+	struct nvme_command *entry = queue->sq_tail;
 
-	if (unlikely(++queue->sq_tail == queue->shape.entries))
-		queue->sq_tail = 0;
+	if (unlikely(++queue->sq_tail == queue->sq_end))
+		queue->sq_tail = queue->sq;
 	return entry;
 }
 
@@ -98,14 +97,14 @@ static inline void nvme_queue_ring_sq_doorbell(struct nvme_queue *queue)
 		return;
 	queue->sq_rung = queue->sq_tail;
 	queue->sq_doorbells++;
-	mmio_write(queue->sq_doorbell, queue->sq_tail);
+	mmio_write(queue->sq_doorbell, (uint32_t)(queue->sq_tail - queue->sq));
 }
 
 /* Reads the next completion's id and status into `dw3`; false if there is none yet. */
 static inline bool nvme_queue_peek(const struct nvme_queue *queue, uint32_t *dw3)
 {
-	*dw3 = le32toh(queue->cq[queue->cq_head].dw3.raw);
-	if ((*dw3 & NVME_PHASE) != queue->cq_phase)
+	*dw3 = le32toh(queue->cq_head->dw3.raw);
+	if ((*dw3 ^ queue->cq_phase) & NVME_PHASE)
 		return false;
 	/* The rest of the entry, and the command's data, are read after the phase. */
 	dma_after_flag();
@@ -115,48 +114,50 @@ static inline bool nvme_queue_peek(const struct nvme_queue *queue, uint32_t *dw3
 /* The command-specific result of the completion just seen. Read it before advancing. */
 static inline uint64_t nvme_queue_result(const struct nvme_queue *queue)
 {
-	return le64toh(queue->cq[queue->cq_head].result.raw);
+	return le64toh(queue->cq_head->result.raw);
 }
 
 /* Whether a completion for this command is in the ring, not yet taken. */
 bool nvme_queue_has_completed(const struct nvme_queue *queue, uint32_t id);
 
-/* The owner of the command that a completion is for, or NULL if no command has its id. */
-static inline void *nvme_queue_owner(const struct nvme_queue *queue, uint32_t dw3)
-{
-	const struct nvme_tracker *tracker = &queue->trackers[dw3 & queue->index_mask];
-
-	return likely(tracker->id == (dw3 & 0xffff)) ? tracker->owner : NULL;
-}
-
-/* Takes the completion just seen, which has an owner. */
-static inline void nvme_queue_advance(struct nvme_queue *queue, uint32_t dw3)
+/* The tracker of the command that a completion is for, or NULL if no command has its id. */
+static inline struct nvme_tracker *nvme_queue_find(const struct nvme_queue *queue, uint32_t dw3)
 {
 	struct nvme_tracker *tracker = &queue->trackers[dw3 & queue->index_mask];
 
+	if (unlikely(tracker->id != (dw3 & 0xffff)))
+		return NULL;
+	assume(tracker);
+	return tracker;
+}
+
+/* Takes the completion just seen, and frees its tracker. */
+static inline void nvme_queue_advance(struct nvme_queue *queue, struct nvme_tracker *tracker)
+{
 	tracker->id |= NVME_TRACKER_IDLE;
 	tracker->next_idle = queue->idle;
 	queue->idle = tracker;
 
-	if (unlikely(++queue->cq_head == queue->shape.entries)) {
-		queue->cq_head = 0;
+	if (unlikely(++queue->cq_head == queue->cq_end)) {
+		queue->cq_head = queue->cq;
 		queue->cq_phase ^= NVME_PHASE;
 	}
 	/* The controller must always have room for every command that could be outstanding. */
 	if (unlikely(!--queue->cq_room)) {
 		queue->cq_room = queue->shape.entries - queue->shape.commands;
 		queue->cq_doorbells++;
-		mmio_write(queue->cq_doorbell, queue->cq_head);
+		mmio_write(queue->cq_doorbell, (uint32_t)(queue->cq_head - queue->cq));
 	}
 }
 
-/* Both steps in one. A completion without an owner stays in the ring. */
+/* Both steps in one. Returns the owner, or NULL and leaves the completion in the ring. */
 static inline void *nvme_queue_consume(struct nvme_queue *queue, uint32_t dw3)
 {
-	void *owner = nvme_queue_owner(queue, dw3);
+	struct nvme_tracker *tracker = nvme_queue_find(queue, dw3);
+	void *owner = tracker ? tracker->owner : NULL;
 
-	if (likely(owner))
-		nvme_queue_advance(queue, dw3);
+	if (tracker)
+		nvme_queue_advance(queue, tracker);
 	return owner;
 }
 

@@ -29,13 +29,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		}
 		if (active[slot] && data[i] & 0x40)
 			word = (word & 0xffff0000) | ids[slot];
-		((struct nvme_completion *)queue.cq)[queue.cq_head].dw3 = to_le32(word);
+		((struct nvme_completion *)queue.cq_head)->dw3 = to_le32(word);
 		if (!nvme_queue_peek(&queue, &dw3))
 			continue;
 		bool *owner = nvme_queue_consume(&queue, dw3);
 
 		REQUIRE(*nvme_status_name(nvme_completion_status(dw3)) &&
-			queue.cq_head < shape.entries);
+			queue.cq_head < queue.cq + shape.entries);
 		for (slot = 0; slot < commands; slot++)
 			REQUIRE((active[slot] && ids[slot] == (dw3 & 0xffff)) ==
 				(owner == &active[slot]));
