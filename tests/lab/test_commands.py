@@ -16,6 +16,7 @@ from lab.every_mode import (
     tracing,
 )
 from lab.harness import finish_fio, fio, refusal, shell, start_fio, try_fio, well_behaved
+from vfio_nvme.bench.native import build_for_tests
 
 BLOCK = 512
 PAGE = 4096
@@ -213,3 +214,18 @@ def test_flags_are_those_that_nvme_cli_sends(guest, tmp_path):
     assert [ours[job["offset"]] for job in jobs.values()] == [
         command for command in expected for _ in MODES
     ]
+
+
+def test_a_second_front_end_reads_a_block_in_every_mode(guest, image):
+    program = build_for_tests("read-block") / "read-block"
+    for index, mode in enumerate(MODES):
+        with image.open("r+b") as file:
+            file.seek(512 * (7 + index))
+            file.write(filled(index, 512))
+        address = target(mode)["filename"].partition("/")[0]
+        with well_behaved(guest):
+            words = shell(guest, f"'{program}' {address} {mode} {7 + index} | od -An -v -tx1")
+        assert bytes.fromhex(words) == filled(index, 512)
+    beyond = guest.run(f"'{program}' $DEVICE static 999999999")
+    assert (beyond.status, beyond.stdout) == (1, "")
+    assert "beyond the end of the namespace" in beyond.stderr
