@@ -103,7 +103,7 @@ static inline void nvme_queue_ring_sq_doorbell(struct nvme_queue *queue)
 /* Reads the next completion's id and status into `dw3`; false if there is none yet. */
 static inline bool nvme_queue_peek(const struct nvme_queue *queue, uint32_t *dw3)
 {
-	*dw3 = le32toh(queue->cq_head->dw3.raw);
+	*dw3 = le32toh(dma_read_flag(&queue->cq_head->dw3.raw));
 	if ((*dw3 ^ queue->cq_phase) & NVME_PHASE)
 		return false;
 	/* The rest of the entry, and the command's data, are read after the phase. */

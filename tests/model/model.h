@@ -1,6 +1,7 @@
 /*
- * A software controller and IOMMU for tests and benchmarks. It does a command's work inside the
- * doorbell write, and aborts if the driver breaks a rule. It uses none of the driver's layouts.
+ * A software controller and IOMMU for tests and benchmarks. Unless it is threaded, it does a
+ * command's work inside the doorbell write. It aborts if the driver breaks a rule. It uses none of
+ * the driver's layouts.
  */
 #pragma once
 
@@ -14,8 +15,12 @@
 
 /* Read from VFIO_NVME_MODEL, as NAME=VALUE pairs with commas between, unless a test sets it. */
 struct model_settings {
-	unsigned int instant; /* complete commands without looking at them */
-	unsigned int reverse; /* complete each doorbell's commands last first */
+	unsigned int instant;	   /* complete commands without looking at them */
+	unsigned int reverse;	   /* complete each doorbell's commands last first */
+	unsigned int threaded;	   /* do I/O commands on another thread, in random order */
+	unsigned int compare, sgl; /* 1 offers them */
+	unsigned int metadata,
+		extended; /* up to 64 bytes for each block, and 1 if they follow its data */
 	unsigned int mdts, block_shift, doorbell_stride, entries, queues;
 	unsigned int version_1_0;
 	unsigned int late_reads; /* register reads that give all ones after opening */
@@ -28,6 +33,17 @@ struct model_settings {
 
 extern struct model_settings model_settings;
 void model_reset_settings(void);
+
+static inline uint64_t model_blocks(void)
+{
+	return (model_settings.instant ? UINT64_C(1) << 30 : MODEL_DISK_BYTES) >>
+	       model_settings.block_shift;
+}
+
+static inline uint64_t model_qword(const uint32_t *dwords, unsigned int first)
+{
+	return dwords[first] | (uint64_t)dwords[first + 1] << 32;
+}
 
 struct model_ring {
 	uint32_t *entries;
@@ -45,7 +61,7 @@ struct model {
 	struct model_ring sq[MODEL_QUEUES + 1], cq[MODEL_QUEUES + 1];
 	struct model_page *pages;
 	atomic_uint calls, mappings;
-	uint8_t *disk;
+	uint8_t *disk; /* separate metadata starts at MODEL_DISK_BYTES */
 };
 
 /* The controller in a PCI slot; its data lasts as long as the process. */
@@ -56,6 +72,17 @@ _Noreturn void model_abort(const char *why);
 
 /* The host's address for one byte, or NULL if the IOMMU blocks that access. */
 void *model_translate(const struct model *model, uint64_t iova, bool device_writes);
+
+/* Move data to or from where a command's data pointer says, and to or from one range of IOVAs. */
+void model_copy(const struct model *model, const uint32_t *command, void *data, uint64_t bytes,
+		bool device_writes);
+void model_copy_range(const struct model *model, uint64_t address, void *data, uint64_t bytes,
+		      bool device_writes);
+
+/* Has the model's thread call `run` with a copy of the command; and forgets all such calls. */
+void model_defer(struct model *model, uint32_t queue, const uint32_t *command,
+		 void (*run)(struct model *model, uint32_t queue, const uint32_t *command));
+void model_cancel(const struct model *model);
 
 /* These return a status. */
 unsigned int model_admin(struct model *model, const uint32_t *command, uint32_t *result);

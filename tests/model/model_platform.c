@@ -42,7 +42,8 @@ static __attribute__((constructor)) void read_settings(void)
 			SETTING(block_shift), SETTING(doorbell_stride), SETTING(entries),
 			SETTING(queues),      SETTING(version_1_0),	SETTING(late_reads),
 			SETTING(after),	      SETTING(patch_structure), SETTING(patch_at),
-			SETTING(patch_value) };
+			SETTING(patch_value), SETTING(threaded),	SETTING(compare),
+			SETTING(sgl),	      SETTING(metadata),	SETTING(extended) };
 
 	model_reset_settings();
 	for (const char *text = getenv("VFIO_NVME_MODEL"); text && *text;) {
@@ -88,7 +89,7 @@ struct model *model_in_slot(unsigned int slot)
 		models[slot] = (struct model *)(memory + (-(uintptr_t)memory % MODEL_BAR_BYTES));
 		models[slot]->slot = slot;
 		models[slot]->pages = untouched_memory(IOVA_PAGES * sizeof(struct model_page));
-		models[slot]->disk = untouched_memory(MODEL_DISK_BYTES);
+		models[slot]->disk = untouched_memory(2 * MODEL_DISK_BYTES);
 	}
 	return models[slot];
 }

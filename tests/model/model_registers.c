@@ -43,15 +43,18 @@ uint32_t mmio_read(const volatile uint32_t *reg)
 static inline void complete(struct model_ring *cq, uint32_t id, uint32_t status, uint32_t result)
 {
 	uint32_t *entry = &cq->entries[(size_t)cq->tail * 4];
+	uint32_t last = id | cq->phase << 16 | status << 17;
 
 	entry[0] = result;
-	entry[3] = id | cq->phase << 16 | status << 17;
+
 	if (++cq->tail == cq->size) {
 		cq->tail = 0;
 		cq->phase ^= 1;
 	}
-	if (cq->tail == cq->head)
+	if (cq->tail == __atomic_load_n(&cq->head, __ATOMIC_ACQUIRE))
 		model_abort("the driver left no room in a completion ring");
+	/* After this the driver may delete the ring. */
+	__atomic_store_n(&entry[3], last, __ATOMIC_RELEASE);
 }
 
 static inline const uint32_t *fetch(struct model_ring *sq)
@@ -86,26 +89,38 @@ static bool running(const struct model *model)
 	       !atomic_load_explicit(&model->gone, RELAXED);
 }
 
+static void execute_io(struct model *model, uint32_t queue, const uint32_t *command)
+{
+	struct model_ring *cq = &model->cq[queue];
+
+	if (!running(model))
+		return;
+	unsigned int status = model_io(model, command);
+
+	if (atomic_fetch_add_explicit(&model->io_commands, 1, RELAXED) != model_settings.after ||
+	    strike(model, cq, command[0] >> 16))
+		complete(cq, command[0] >> 16, status, 0);
+}
+
 static __attribute__((noinline)) void execute(struct model *model, uint32_t queue, uint32_t tail)
 {
-	struct model_ring *sq = &model->sq[queue], *cq = &model->cq[queue];
+	struct model_ring *sq = &model->sq[queue];
 	uint32_t first = sq->head, count = (tail + sq->size - first) % sq->size;
 
 	for (uint32_t i = 0; i < count && running(model); i++) {
-		uint32_t result = 0, status;
+		uint32_t result = 0;
 
 		sq->head = (first + (model_settings.reverse ? count - 1 - i : i)) % sq->size;
 		const uint32_t *command = fetch(sq);
 		if (!queue) {
-			status = model_admin(model, command, &result);
+			unsigned int status = model_admin(model, command, &result);
+
+			complete(&model->cq[0], command[0] >> 16, status, result);
+		} else if (model_settings.threaded) {
+			model_defer(model, queue, command, execute_io);
 		} else {
-			status = model_io(model, command);
-			if (atomic_fetch_add_explicit(&model->io_commands, 1, RELAXED) ==
-				    model_settings.after &&
-			    !strike(model, cq, command[0] >> 16))
-				continue;
+			execute_io(model, queue, command);
 		}
-		complete(cq, command[0] >> 16, status, result);
 	}
 	sq->head = tail;
 }
@@ -118,7 +133,7 @@ static void ring(struct model *model, uint32_t doorbell, uint32_t value)
 	if (queue > MODEL_QUEUES || value >= cq->size)
 		model_abort("a doorbell write names no queue, or no entry");
 	if (doorbell % 2)
-		cq->head = value;
+		__atomic_store_n(&cq->head, value, __ATOMIC_RELEASE);
 	else if (!model_settings.instant || !queue)
 		execute(model, queue, value);
 	else
@@ -141,6 +156,8 @@ static __attribute__((noinline)) void configure(struct model *model, uint32_t va
 
 	for (; model->stalls; usleep(100))
 		model->stalled = true;
+	if (!(value & 1) && model_settings.threaded)
+		model_cancel(model);
 	if (value & 1 && !(model->bar[CC] & 1)) {
 		memset(model->sq, 0, sizeof(model->sq));
 		memset(model->cq, 0, sizeof(model->cq));
