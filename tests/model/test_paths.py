@@ -41,7 +41,10 @@ def test_split_ios_with_sgls_and_separate_metadata(fio, flavour):
 
 
 def test_extended_blocks(fio):
-    jobs = {name: {**job, "offset": 520_000 * i} for i, (name, job) in enumerate(in_every_mode().items())}
+    jobs = {
+        name: {**job, "offset": 520_000 * i}
+        for i, (name, job) in enumerate(in_every_mode().items())
+    }
     options = {"bs": 520 * 25, "size": 520 * 500}
     assert_all_verified(fio(jobs, f"{THREADED},metadata=8,extended=1", **VERIFIED | options))
 
