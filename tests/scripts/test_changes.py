@@ -81,6 +81,14 @@ def test_ten_boots_on_the_instruction_clock_pass_in_every_pair():
     assert {compare(*pair, 1).verdict for pair in permutations(boots, 2)} == {"pass"}
 
 
+def test_two_rounds_that_differ_a_little_still_pass_but_not_two_that_differ_much():
+    def apart(share):
+        return [simulated.run(INSTRUCTIONS, lambda _, n: share * (n - 0.5))]
+
+    assert compare(apart(0), apart(0.005), 1).verdict == "pass"
+    assert compare(apart(0), apart(0.03), 1).verdict == "inconclusive"
+
+
 @pytest.mark.parametrize("changed", [("none",), ("lazy",), simulated.SERIES])
 def test_three_percent_more_instructions_fail(changed):
     comparison = compare(booted(0), booted(1, **dict.fromkeys(changed, 1.03)), 1)

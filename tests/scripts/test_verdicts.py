@@ -128,6 +128,12 @@ def test_the_control_catches_an_error_that_rounds_share():
     assert ratio.high / ratio.value > 1 + judgement.control.widening_percent / 100
 
 
+def test_comparisons_with_few_rounds_learn_their_scatter_from_the_others():
+    run = measured(simulated.manifest(panels=15), 0.02, {"strict": 1.1})
+    found = [judge(run).of(point).kind for point in run.manifest.points if point.series == "strict"]
+    assert found.count("worse") >= 10
+
+
 def test_a_quiet_control_widens_nothing():
     control = judge(measured(simulated.manifest(panels=10, controls=10), 0.03)).control
     assert (control.differs, control.widening_percent) == (False, 0)

@@ -10,7 +10,7 @@ from scipy.special import chdtri
 
 from ..run.manifest import Point
 from ..run.metrics import INVALIDATIONS, Metric
-from .uncertainty import Noise
+from .uncertainty import Noise, on_instruction_clock
 
 RAW, OVERHEAD, COUNT = "raw", "overhead", "count"
 REGRESSION, IMPROVEMENT, UNCHANGED = "regression", "improvement", "ok"
@@ -101,7 +101,9 @@ class Row:
     @cached_property
     def rounds(self) -> Noise | None:
         base, new = (side.rounds or (Noise(0) if self.exact else None) for side in self.sides)
-        return base + new if base and new else None
+        if not base or not new:
+            return None
+        return on_instruction_clock(base + new) if self.exact and self.kind != COUNT else base + new
 
     @cached_property
     def assumed(self) -> Noise:
@@ -147,7 +149,8 @@ def _noises(row: Row, group: Sequence[Row]) -> Iterator[tuple[Noise, float]]:
         return
     assumed = row.assumed
     if runs:
-        assumed += replace(runs, variance=max(0, runs.variance - assumed.variance))
+        excess = replace(runs, variance=max(0, runs.variance - assumed.variance))
+        assumed += on_instruction_clock(excess) if row.exact and row.kind != COUNT else excess
     yield assumed, 1 - 2 * _SHOWN_SHARE
     if row.kind != COUNT and not row.exact:
         shown = runs and _at_least(runs, row.rounds), _from_other_points(row, group)

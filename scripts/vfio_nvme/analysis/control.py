@@ -3,14 +3,16 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 from scipy.optimize import brentq
-from scipy.special import chdtrc
+from scipy.special import chdtrc, chdtri
 
 from .uncertainty import Noise
 
 # For each of two tests: that one control is far off, and that many are a little off.
 _LEVEL = 0.025
+_FEWEST_FOR_INFLATION = 4
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,8 @@ class Control:
     containing_zero: int = 0
     # The standard deviation of an error that more rounds do not remove, as a logarithm.
     bias: float = 0
+    # Short of a difference: the factor by which their variance exceeds what the rounds say.
+    inflation: float = 1
 
     @property
     def differs(self) -> bool:
@@ -52,4 +56,7 @@ def assess(errors: Sequence[tuple[float, Noise]]) -> Control:
     fisher = chdtrc(2 * len(chances), -2 * sum(map(math.log, chances)))
     differs = min(fisher, min(chances) * len(chances)) < _LEVEL
     containing = sum(chance >= 0.05 for chance in chances)
-    return Control(len(errors), containing, _bias(errors) if differs else 0)
+    if differs:
+        return Control(len(errors), containing, _bias(errors))
+    inflation = fmean(chdtri(1, chances)) if len(errors) >= _FEWEST_FOR_INFLATION else 1
+    return Control(len(errors), containing, inflation=max(1, inflation))

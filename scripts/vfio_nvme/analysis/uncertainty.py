@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean, variance
 
-from scipy.special import stdtr, stdtrit
+from scipy.optimize import brentq
+from scipy.special import digamma, fdtrc, polygamma, stdtr, stdtrit
 
 from ..run.manifest import Experiment
 from ..run.metrics import WALL
@@ -14,6 +15,9 @@ from ..run.rounds import allowing_for_stops, risk_despite_stops
 # On the instruction clock, how far one boot is from the typical one, as a standard deviation.
 # Rounds within a boot cannot show this.
 BOOT_DEVIATION = 0.0012
+# Rounds on that clock that agree this well are steady, however few they are.
+_STEADY = 0.005
+_FEWEST_TO_POOL, _MOST_BORROWED = 10, 10
 # Keeps exactly equal rounds from dividing by zero.
 _TINY = 1e-24
 
@@ -45,6 +49,11 @@ class Noise:
         return risk_despite_stops(chance) if self.stopped else chance
 
 
+def on_instruction_clock(rounds: Noise) -> Noise:
+    """Student's multiplier for two rounds is 13, which would waste a clock that hardly varies."""
+    return Noise(rounds.variance) if rounds.variance <= _STEADY**2 else rounds
+
+
 def stops_early(experiment: Experiment) -> bool:
     return experiment.precision is not None and experiment.clock == WALL
 
@@ -67,3 +76,40 @@ class Rounds:
     @property
     def noise(self) -> Noise:
         return Noise(self.variance / self.count, max(1, self.count - 1), self.stopped)
+
+
+@dataclass(frozen=True)
+class UsualScatter:
+    """The variance between rounds that is usual in a run, and how many rounds that is worth.
+
+    This is Smyth's moderated t: the more alike the comparisons' variances are, the more each
+    learns from the others. Here it never lowers a variance.
+    """
+
+    variance: float = 0
+    freedom: float = 0
+
+    @staticmethod
+    def of(comparisons: Sequence[Rounds]) -> "UsualScatter":
+        halves = [((each.count - 1) / 2, each.variance) for each in comparisons if each.variance]
+        if len(halves) < _FEWEST_TO_POOL:
+            return UsualScatter()
+        logs = [math.log(scatter * half) - float(digamma(half)) for half, scatter in halves]
+        spread = variance(logs) - fmean(polygamma(1, [half for half, _ in halves]))
+
+        def excess(freedom: float) -> float:
+            return float(polygamma(1, freedom / 2)) - spread
+
+        alike = excess(_MOST_BORROWED) >= 0
+        freedom = _MOST_BORROWED if alike else float(brentq(excess, 1e-3, _MOST_BORROWED))
+        return UsualScatter(math.exp(fmean(logs)), freedom)
+
+    def moderate(self, rounds: Rounds) -> Noise:
+        own = rounds.count - 1
+        # One that is plainly noisier than the others has nothing to learn from them.
+        if not self.freedom or fdtrc(own, self.freedom, rounds.variance / self.variance) < 0.05:
+            return rounds.noise
+        freedom = own + self.freedom
+        pooled = (own * rounds.variance + self.freedom * self.variance) / freedom
+        scatter = max(rounds.variance, pooled)
+        return replace(rounds.noise, variance=scatter / rounds.count, freedom=freedom)

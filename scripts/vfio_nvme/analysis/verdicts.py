@@ -13,7 +13,14 @@ from ..run.results import TIMED, Run
 from . import control
 from .control import Control
 from .intervals import Estimate
-from .uncertainty import BOOT_DEVIATION, Noise, Rounds, stops_early
+from .uncertainty import (
+    BOOT_DEVIATION,
+    Noise,
+    Rounds,
+    UsualScatter,
+    on_instruction_clock,
+    stops_early,
+)
 
 BETTER, WORSE, SAME, INCONCLUSIVE = "better", "worse", "same", "inconclusive"
 
@@ -68,10 +75,6 @@ class _Measured:
         return self.point.experiment, self.metric.column
 
 
-def _assumed(clock: str) -> Noise:
-    return Noise(2 * BOOT_DEVIATION**2 if clock == INSTRUCTIONS else 0)
-
-
 def _holm(chances: Mapping[_Key, float], weights: Mapping[_Key, float]) -> dict[_Key, float]:
     """The p-value that each comparison has to beat, by Holm's weighted step-down method."""
     left, levels, stopped = sum(weights.values()), {}, False
@@ -94,7 +97,8 @@ class Judgement:
         controls = [each for pair in copies if (each := self._measure(pair))]
         errors: dict[str, list[tuple[float, Noise]]] = {WALL: [], INSTRUCTIONS: []}
         for each in controls:
-            if noise := self._noise(each, each.rounds):
+            if self._has_interval(each):
+                noise = self._noise(each, each.rounds.noise)
                 errors[self._clock(each)].append((each.rounds.mean, noise))
         self._controls = {clock: control.assess(found) for clock, found in errors.items()}
         variances: dict[tuple[str, str], list[float]] = {}
@@ -102,6 +106,8 @@ class Judgement:
             if each.rounds.count > 1:
                 variances.setdefault(each.group, []).append(each.rounds.variance)
         self._least = {group: _LEAST_VARIANCE * median(v) for group, v in variances.items()}
+        timed = (each for each in (*members.values(), *controls) if self._clock(each) == WALL)
+        self._usual = UsualScatter.of([each.rounds for each in timed])
         chances = {key: self._chance(each, each.rounds.count) for key, each in members.items()}
         self._levels = _holm(chances, self._weights(members))
 
@@ -171,40 +177,49 @@ class Judgement:
             return min(2 * experiment.precision, _WIDEST_MARGIN_PERCENT)
         return _MARGIN_PERCENT[experiment.clock]
 
-    def _noise(self, measured: _Measured, rounds: Rounds) -> Noise | None:
-        clock = self._clock(measured)
-        if rounds.count < 2 and clock == WALL:
-            return None
-        noise = rounds.noise + _assumed(clock)
-        if self._is_control(measured.point) or not (bias := self._controls[clock].bias):
-            return noise
+    def _noise(self, measured: _Measured, of_rounds: Noise) -> Noise:
+        """That of the rounds, and what they cannot show."""
+        clock, noise = self._clock(measured), of_rounds
+        if clock == INSTRUCTIONS:
+            noise = on_instruction_clock(noise) + Noise(2 * BOOT_DEVIATION**2)
+        bias = 0 if self._is_control(measured.point) else self._controls[clock].bias
         # The bias is an estimate too, so it adds no degrees of freedom.
         return replace(noise, variance=noise.variance + bias**2)
 
-    def _cautious_noise(self, measured: _Measured, count: int) -> Noise | None:
+    def _has_interval(self, measured: _Measured) -> bool:
+        return measured.rounds.count > 1 or self._clock(measured) == INSTRUCTIONS
+
+    def _cautious(self, measured: _Measured, count: int) -> Rounds:
         least = self._least.get(measured.group, 0)
-        rounds = replace(measured.rounds, count=count)
-        return self._noise(measured, replace(rounds, variance=max(rounds.variance, least)))
+        return replace(measured.rounds, count=count, variance=max(measured.rounds.variance, least))
 
     def _estimate(self, measured: _Measured) -> Estimate:
-        mean, noise = measured.rounds.mean, self._noise(measured, measured.rounds)
-        if not noise:
-            return Estimate(math.exp(mean))
-        return Estimate(*(math.exp(mean + side * noise.reach()) for side in (0, -1, 1)))
+        mean, reach = measured.rounds.mean, self._noise(measured, measured.rounds.noise).reach()
+        sides = (0, -1, 1) if self._has_interval(measured) else (0,)
+        return Estimate(*(math.exp(mean + side * reach) for side in sides))
 
     def _chance(self, measured: _Measured, count: int) -> float:
-        noise = self._cautious_noise(measured, count)
-        return noise.chance_of(measured.rounds.mean) if noise else 1
+        if not self._has_interval(measured):
+            return 1
+        rounds = self._cautious(measured, count)
+        noise = self._usual.moderate(rounds) if self._clock(measured) == WALL else rounds.noise
+        noise, checked = self._noise(measured, noise), self._controls[self._clock(measured)]
+        if checked.bias**2 > noise.variance / 2:
+            # The noise is then known about as well as the few controls show it.
+            noise = replace(noise, freedom=min(noise.freedom, max(checked.comparisons, 4)))
+        return replace(noise, variance=noise.variance * checked.inflation).chance_of(rounds.mean)
 
     def _kind(self, measured: _Measured, count: int, level: float) -> str:
         """The verdict, had `count` rounds given this mean and this scatter."""
-        mean, noise = measured.rounds.mean, self._cautious_noise(measured, count)
-        if not noise:
+        if not self._has_interval(measured):
             return INCONCLUSIVE
-        if noise.chance_of(mean) <= level:
+        mean = measured.rounds.mean
+        reach = self._noise(measured, self._cautious(measured, count).noise).reach()
+        if abs(mean) > reach and self._chance(measured, count) <= level:
             return BETTER if (mean > 0) == measured.metric.higher_is_better else WORSE
-        furthest = max(abs(math.expm1(mean + side * noise.reach())) for side in (-1, 1))
-        return SAME if 100 * furthest <= self._margin(measured) else INCONCLUSIVE
+        margin = self._margin(measured) / 100
+        within = math.log1p(-margin) <= mean - reach and mean + reach <= math.log1p(margin)
+        return SAME if within else INCONCLUSIVE
 
     def _more_rounds(self, measured: _Measured, level: float) -> int | None:
         done = measured.rounds.count
