@@ -166,6 +166,7 @@ def table(row, header="pages;median_ns"):
         PLAIN.replace("\n", "\r\n").encode("utf-8-sig"),
         PLAIN.replace(",", "\t").encode("utf-16"),
         PLAIN.replace("\n", "\r"),
+        f"```csv\n{PLAIN}```\n",
         ("Größe des IOTLB,\n,\n" + PLAIN + ",\n\n").encode("cp1252"),
         "sep=;\n" + table(lambda p, m: f"{p};{m},0"),
         table(lambda p, m: f"{p:,};{m:,}".replace(",", ".")),
@@ -237,3 +238,15 @@ def test_a_runs_own_results_are_paired_with_their_references(capsys, tmp_path):
     assert flat["verdict"] == "no step"
     (tmp_path / "results.csv").write_text(own_results())
     assert "0.00 at 64 pages and 1.00 at 128 pages" in tool(capsys, "iotlb", tmp_path)[1]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("job10", "mine", "job is 'mine'"),
+        ("ok,reference,static-4k64", "ok,,", "reference is missing"),
+    ],
+)
+def test_results_that_cannot_be_paired_are_refused(capsys, tmp_path, old, new, cause):
+    status, _, error = analyse(capsys, tmp_path, own_results().replace(old, new))
+    assert (status, cause in error) == (2, True)

@@ -22,8 +22,8 @@ _SMALL_PAGE = 4096
 _SHORTEST_PLAUSIBLE_NS = 100
 # One mark before exactly three digits is a decimal mark in some locales and grouping in others.
 _AMBIGUOUS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
-# Not a spreadsheet's error, such as #DIV/0! or #N/A.
-_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]?$)")
+# A comment or a Markdown fence, but not a spreadsheet's error, such as #DIV/0! or #N/A.
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]?$)|```")
 _OTHER_MARK = {".": ",", ",": "."}
 
 
@@ -188,8 +188,13 @@ def _probe_rows(path: Path, rows: list[_Row]) -> list[_Row]:
     ]
 
 
-def _in_job_order(row: _Row) -> tuple[str, int, str]:
-    return row.cells["batch"], len(row.cells["job"]), row.cells["job"]
+def _place(path: Path, row: _Row) -> tuple[str, int]:
+    """Where the job ran: its batch, and its number in it."""
+    if not (job := re.fullmatch(r"job([0-9]{1,9})", row.cells["job"])):
+        raise UsageError(
+            f"{path}, line {row.line}: job is {row.cells['job']!r}, not one like job3."
+        )
+    return row.cells["batch"], int(job[1])
 
 
 def _latencies(path: Path, rows: Sequence[_Row], decimal: str) -> Iterator[tuple[_Row, float]]:
@@ -199,12 +204,17 @@ def _latencies(path: Path, rows: Sequence[_Row], decimal: str) -> Iterator[tuple
         return
     references: dict[str, float] = {}
     pairs = []
-    for row in sorted((row for row in rows if row.cells["role"] != "counted"), key=_in_job_order):
+    timed = (row for row in rows if row.cells["role"] != "counted")
+    for row in sorted(timed, key=lambda row: _place(path, row)):
         latency = _number(path, row.line, "median_ns", row.median, decimal)
         if row.cells["role"] == "reference":
             references[row.cells["batch"]] = latency
         elif reference := references.get(row.cells["batch"]):
             pairs.append((row, latency, reference))
+        else:
+            raise UsageError(
+                f"{path}, line {row.line}: the row of this job's reference is missing."
+            )
     typical = median(reference for *_, reference in pairs) if pairs else 0
     yield from ((row, latency / reference * typical) for row, latency, reference in pairs)
 
