@@ -17,7 +17,7 @@ def engine_directory() -> Path:
     if paths.INSTALLED:
         return paths.installed_engine_directory()
     directory = paths.ROOT / "build"
-    with cache.locked("build"):
+    with cache.building_in(directory):
         if not (directory / "vfio-nvme").exists():
             say("building the engine")
             run("cmake", "-S", paths.ROOT, "-B", directory)

@@ -5,7 +5,7 @@ import hashlib
 import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 
@@ -21,6 +21,11 @@ def locked(name: str) -> Iterator[None]:
     with (directory() / f"{name}.lock").open("wb") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield
+
+
+def building_in(build: Path) -> AbstractContextManager[None]:
+    """One build at a time in a directory. Other checkouts need not wait for it."""
+    return locked(f"build-{hashlib.sha256(bytes(build)).hexdigest()[:12]}")
 
 
 def entry(name: str, inputs: Sequence[str], make: Callable[[Path], None]) -> Path:

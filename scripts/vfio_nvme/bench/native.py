@@ -29,7 +29,7 @@ def _batches(depth: int) -> dict[str, str]:
 def build_for_tests(*targets: str) -> Path:
     """Build targets of the test configuration, and return the directory that they are in."""
     directory = paths.ROOT / "build-test"
-    with cache.locked(directory.name):
+    with cache.building_in(directory):
         run("cmake", "-S", paths.ROOT, "-B", directory, "-DVFIO_NVME_TESTS=ON")
         run("cmake", "--build", directory, "--parallel", "2", "--target", *targets)
     return directory / "tests"

@@ -47,7 +47,7 @@ def engine_directory() -> Path:
             "Install gcc-aarch64-linux-gnu and libc6-dev-arm64-cross."
         )
     directory = paths.ROOT / "build-arm64"
-    with cache.locked("build-arm64"):
+    with cache.building_in(directory):
         if not (directory / "vfio-nvme").exists():
             say("building the engine for arm64")
             cross = ("SYSTEM_NAME=Linux", "SYSTEM_PROCESSOR=aarch64", f"C_COMPILER={COMPILER}")
