@@ -1,18 +1,21 @@
 """The instruction clock: one nanosecond of the guest's time for each instruction that it runs.
 
-QEMU counts the instructions, but emulates devices in another thread, its main loop. A guest that
-ran on while that thread woke would count its own waiting. So both threads share one host core,
-where the main loop always goes first: a command completes before the guest's next instruction.
+QEMU counts the instructions, but emulates devices in another thread. A guest that ran on while that
+thread worked would count its own waiting. lockstep.c holds it meanwhile, so that a command
+completes before the guest's next instruction, whatever the host's scheduler does.
 """
 
 import json
 import os
+import shutil
 import statistics
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from .. import cache
 from ..errors import ToolError, UsageError
-from ..process import say
+from ..process import run
 from .spec import GuestSpec
 
 LABEL = (
@@ -23,8 +26,8 @@ QEMU_ARGUMENTS = (
     *("-accel", "tcg,thread=single", "-icount", "shift=0,sleep=off"),
     # Otherwise the date and the random numbers would differ from boot to boot.
     *("-rtc", "base=2025-01-01T00:00:00,clock=vm", "-seed", "1"),
-    # Paused, until the threads have their priorities.
-    "-S",
+    # lockstep.c knows the vCPU by its name.
+    *("-name", "lab,debug-threads=on"),
 )
 PROBE_CONTROLLER = (
     *("-blockdev", "null-co,node-name=probe,read-zeroes=on"),
@@ -45,8 +48,7 @@ fio --output-format=json --filename=/dev/$(basename $device/nvme/*/nvme*n1) --di
 echo 1 >$device/remove
 """
 _MAX_MEAN_OVER_MEDIAN = 1.1
-_STARVED_SECONDS = 20
-_STARVED_SHARE = 0.02
+_LOCKSTEP = Path(__file__).with_name("lockstep.c")
 
 
 def check_spec(spec: GuestSpec) -> None:
@@ -59,49 +61,29 @@ def check_spec(spec: GuestSpec) -> None:
     elif any(each.backing != "null" or each.image or each.throttle for each in namespaces):
         cause = (
             "a namespace that keeps data completes its commands in QEMU's worker threads, "
-            "while the guest runs on. Use --backing null, and no image."
+            "in an order that varies. Use --backing null, and no image."
         )
     else:
         return
     raise UsageError(f"the instruction clock cannot be exact: {cause}")
 
 
-def prioritise(qemu: int, vcpu: int) -> None:
-    """Make the main loop preempt the vCPU. Both are named by their thread ids."""
-    with suppress(PermissionError):
-        # The better way, where it is allowed: the vCPU keeps its fair share of a busy core.
-        os.sched_setscheduler(qemu, os.SCHED_FIFO, os.sched_param(1))
-        return
-    try:
-        os.sched_setscheduler(vcpu, os.SCHED_IDLE, os.sched_param(0))
-    except OSError as error:
-        raise ToolError(
-            "the instruction clock cannot be exact: this machine's scheduler refuses both "
-            f"SCHED_FIFO and SCHED_IDLE for QEMU's threads ({error.strerror})."
-        ) from None
+def lockstep_library() -> Path:
+    def make(target: Path) -> None:
+        if not shutil.which("cc"):
+            raise ToolError("the instruction clock needs a C compiler, once. Install gcc.")
+        run("cc", "-O2", "-shared", "-fPIC", "-pthread", _LOCKSTEP, "-o", target / "lockstep.so")
+
+    return cache.entry("lockstep", [_LOCKSTEP.read_text("utf-8")], make) / "lockstep.so"
 
 
-class StarvationWatch:
-    """Under SCHED_IDLE, and outside a scheduler group of its own, the vCPU yields to all work."""
-
-    def __init__(self, vcpu: int) -> None:
-        self._file = Path(f"/proc/{vcpu}/schedstat")
-        self._ran = self._waited = 0
-        self._warned = False
-
-    def look(self) -> None:
-        with suppress(FileNotFoundError):
-            ran, waited, _ = map(int, self._file.read_bytes().split())
-            if self._warned or waited - self._waited < _STARVED_SECONDS * 1e9:
-                return
-            if ran - self._ran < _STARVED_SHARE * (waited - self._waited):
-                self._warned = True
-                say(
-                    "other work on this machine leaves the guest almost no time. Its counts stay "
-                    "exact. To speed it up, allow real-time priority (ulimit -r 1), or give the "
-                    "command a scheduler group: systemd-run --user --scope -p CPUWeight=100 ..."
-                )
-            self._ran, self._waited = ran, waited
+def share_a_core(threads: Iterable[int], core: int) -> None:
+    """QEMU's threads take turns, and a turn passes fastest on one core, with no preemption."""
+    for thread in threads:
+        # Only speed depends on this, so a scheduler may refuse.
+        with suppress(OSError):
+            os.sched_setaffinity(thread, {core})
+            os.sched_setscheduler(thread, os.SCHED_BATCH, os.sched_param(0))
 
 
 def check_probe(output: str) -> None:
@@ -110,7 +92,7 @@ def check_probe(output: str) -> None:
     excess = statistics.median(each["mean"] / each["percentile"]["50.000000"] for each in latencies)
     if excess > _MAX_MEAN_OVER_MEDIAN:
         raise ToolError(
-            "the instruction clock is not exact on this machine: the mean of identical reads is "
-            f"{excess:.1f} times their median, so the scheduler lets the guest run ahead of QEMU's "
-            "devices. Allow real-time priority (ulimit -r 1), or use --clock wall."
+            f"the instruction clock is not exact: the mean of identical reads is {excess:.1f} "
+            "times their median, so the guest runs ahead of QEMU's devices. This QEMU may be "
+            "linked statically, or wait in another way. Use the distribution's, or --clock wall."
         )

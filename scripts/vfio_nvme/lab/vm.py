@@ -79,7 +79,8 @@ class Guest:
             self.qemu.wait()
             raise self._failure("the lab's guest ended early.") from None
         if self._counts_instructions:
-            self._start_exactly()
+            core = self._cleanup.enter_context(cores.claimed())
+            clock.share_a_core([self.qemu.pid, *self._vcpu_threads()], core)
         else:
             self._asked_at = time.monotonic()
         deadline = time.monotonic() + _BOOT_SECONDS
@@ -101,15 +102,6 @@ class Guest:
     def _vcpu_threads(self) -> list[int]:
         return [cpu["thread-id"] for cpu in self.monitor.execute("query-cpus-fast")]
 
-    def _start_exactly(self) -> None:
-        core = self._cleanup.enter_context(cores.claimed())
-        (vcpu,) = self._vcpu_threads()
-        for thread in (self.qemu.pid, vcpu):
-            os.sched_setaffinity(thread, {core})
-        clock.prioritise(self.qemu.pid, vcpu)
-        self._starvation = clock.StarvationWatch(vcpu)
-        self.monitor.execute("cont")
-
     def _start_qemu(self, argv: list[str]) -> None:
         self._agent, self.monitor = Channel(), Monitor()
         self._cleanup.callback(self._agent.close)
@@ -117,16 +109,21 @@ class Guest:
         agent, monitor = self._agent.far_end.fileno(), self.monitor.far_end.fileno()
         argv += ["-chardev", f"socket,id=agent,fd={agent}"]
         argv += ["-chardev", f"socket,id=qmp,fd={monitor}", "-mon", "qmp,mode=control"]
+        passed = [agent, monitor]
+        if self._counts_instructions:
+            # From a descriptor, because LD_PRELOAD cannot spell a path with a space or a colon.
+            library = self._cleanup.enter_context(clock.lockstep_library().open("rb")).fileno()
+            argv = ["env", f"LD_PRELOAD=/proc/self/fd/{library}", *argv]
+            passed.append(library)
         with (self._scratch / "qemu").open("wb") as log:
             self.qemu = subprocess.Popen(
                 ["setpriv", "--pdeathsig", "KILL", *argv],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                pass_fds=(agent, monitor),
-                # Out of reach of the terminal's Ctrl-C, which is for the guest's command. The
-                # instruction clock needs a session too, which the scheduler treats as a group.
-                preexec_fn=os.setsid if self._counts_instructions else os.setpgrp,
+                pass_fds=passed,
+                # Out of reach of the terminal's Ctrl-C, which is for the guest's command.
+                preexec_fn=os.setpgrp,
             )
         # A wedged QEMU ignores SIGTERM, and the guest holds nothing that needs a shutdown.
         self._cleanup.callback(self.qemu.wait)
@@ -159,7 +156,6 @@ class Guest:
 
     def _ping(self, now: float) -> None:
         if self._counts_instructions:
-            self._starvation.look()
             # The agent's answer would be counted in whatever is being measured.
             before = self._instructions
             self._instructions = self.monitor.execute("query-replay")["icount"]
