@@ -11,7 +11,7 @@ from vfio_nvme.lab.vm import Guest
 
 DEVICE = "0000:00:10.0"
 SECOND_DEVICE = "0000:00:11.0"
-MISBEHAVIOUR = ("pci_nvme_ub_*", "vtd_dmar_fault")
+DMA_FAULTS = {"x86_64": "vtd_dmar_fault", "arm64": "smmuv3_record_event"}
 
 
 @contextmanager
@@ -24,7 +24,7 @@ def boot(**changes):
 @contextmanager
 def well_behaved(guest):
     """Fail on a DMA fault, or on anything that the NVMe specification leaves undefined."""
-    with guest.tracer.counting(*MISBEHAVIOUR) as counts:
+    with guest.tracer.counting("pci_nvme_ub_*", DMA_FAULTS[guest.spec.arch]) as counts:
         yield guest
     assert {event: count for event, count in counts.items() if count} == {}
 
