@@ -5,58 +5,22 @@ import struct
 
 import pytest
 
+from made_up_machine import ADDRESS, DRIVE, HOME
 from synthetic import tool
 from vfio_nvme.errors import ToolError
-from vfio_nvme.experiments import counters, rig
-from vfio_nvme.machine import binding, doctor, facts, journal, nvme, pci, sysfs, usage
-
-ADDRESS = "0000:01:00.0"
-DRIVE = pci.Device(ADDRESS)
-HOME = f"sys/bus/pci/devices/{ADDRESS}"
-
-
-class Tree:
-    def __init__(self, root):
-        self.root = root
-
-    def file(self, name, content=""):
-        path = self.root / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content if isinstance(content, bytes) else f"{content}\n".encode())
-
-    def link(self, name, target):
-        path = self.root / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.unlink(missing_ok=True)
-        path.symlink_to(self.root / target)
-
-    def device(self, address, kind, driver):
-        home = f"sys/bus/pci/devices/{address}"
-        self.file(f"{home}/class", kind)
-        self.link(f"{home}/driver", f"sys/bus/pci/drivers/{driver}")
-        self.link(f"{home}/iommu_group", "sys/kernel/iommu_groups/7")
-        self.link(f"sys/kernel/iommu_groups/7/devices/{address}", home)
-
-
-@pytest.fixture
-def tree(tmp_path, monkeypatch):
-    """One multipath drive, whose head has another number than its controller."""
-    monkeypatch.setattr(sysfs, "ROOT", tmp_path)
-    monkeypatch.setenv("VFIO_NVME_ENGINE_DIR", str(tmp_path))
-    tree = Tree(tmp_path)
-    tree.device(ADDRESS, "0x010802", "nvme")
-    for name, content in {
-        "numa_node": 1,
-        "nvme/nvme0/model": "Some \x1b[2J SSD   ",
-        "nvme/nvme0/serial": "S1  ",
-        "nvme/nvme0/nvme3c0n1/nsid": 1,
-    }.items():
-        tree.file(f"{HOME}/{name}", content)
-    tree.file("sys/kernel/iommu_groups/7/type", "DMA-FQ")
-    tree.file("sys/block/nvme3n1/nvme3n1p1/partition", 1)
-    tree.file("dev/nvme3n1", bytes(1 << 20))
-    tree.file("proc/mounts", "/dev/sda1 / ext4 rw 0 0")
-    return tree
+from vfio_nvme.experiments import rig
+from vfio_nvme.machine import (
+    binding,
+    doctor,
+    facts,
+    journal,
+    kernel_log,
+    memory,
+    nvme,
+    pci,
+    state,
+    usage,
+)
 
 
 def test_devices_lists_what_the_kernel_knows(capsys, tree):
@@ -76,6 +40,7 @@ def test_devices_lists_what_the_kernel_knows(capsys, tree):
         ("proc/mounts", "/dev/nvme3n1p1 /data ext4 rw 0 0", "nvme3n1p1 is mounted on /data"),
         ("proc/swaps", "Filename Type\n/dev/nvme3n1 partition", "is swap space"),
         ("sys/class/block/nvme3n1p1/holders/md0", "", "is part of md0"),
+        (f"{HOME}/sriov_numvfs", "2", "it has virtual functions"),
         ("sys/block/loop0/loop/backing_file", "/dev/nvme3n1", "loop0"),
     ],
 )
@@ -173,13 +138,17 @@ def test_the_health_log_gives_temperature_and_throttling():
     log = bytearray(512)
     log[0:3], log[216], log[220], log[224], log[228] = b"\x02\x57\x01", 3, 1, 40, 2
     expected = {"celsius": 70, "too_hot": 1, "throttle_events": 4, "throttle_seconds": 42}
+    log[192], log[196] = 5, 2
+    expected["throttle_hot_minutes"] = 7
     assert nvme.parse_health(log) == expected
 
 
 def test_doctor_gives_a_fix_for_each_problem(capsys, tree, monkeypatch):
     monkeypatch.setattr("resource.getrlimit", lambda _: (8 << 20, 8 << 20))
     tree.device("0000:01:00.1", "0x020000", "ixgbe")
-    tree.file("proc/cpuinfo", "vendor_id\t: GenuineIntel")
+    tree.file("proc/cpuinfo", "vendor_id\t: GenuineIntel\nflags\t: fpu sme")
+    tree.file("proc/sys/kernel/io_uring_disabled", 2)
+    monkeypatch.setattr("os.sysconf", lambda _: 8192)
     tree.file("sys/kernel/security/lockdown", "none [integrity] confidentiality")
     status, output, _ = tool(capsys, "doctor", ADDRESS, "--json")
     fixes = {}
@@ -190,10 +159,13 @@ def test_doctor_gives_a_fix_for_each_problem(capsys, tree, monkeypatch):
         "IOMMU": "intel_iommu=on",
         "module": "modprobe vfio-pci",
         f"{ADDRESS} driver": f"bind {ADDRESS}",
-        f"{ADDRESS} group": "0000:01:00.1/driver/unbind",
+        f"{ADDRESS} group": "move the drive",
         "memlock": "prlimit",
         "huge pages": "echo 520",
         "kernel lockdown": "mokutil",
+        "page size": "4 KiB",
+        "io_uring": "io_uring_disabled=1",
+        "memory encryption": "mem_encrypt=off",
     }
     assert status == 1
     assert {name: fix in fixes[name] for name, fix in expected.items()} == dict.fromkeys(
@@ -201,37 +173,119 @@ def test_doctor_gives_a_fix_for_each_problem(capsys, tree, monkeypatch):
     )
 
 
-PERF = """# started on Mon Jan  6 10:00:00 2025
-
-9000,,dmar0/iotlb_lookup/,1001,100.00,,
-8000,,dmar0/iotlb_hit/,1001,100.00,,
-500,,dmar1/iotlb_lookup/,1001,100.00,,
-490,,dmar1/iotlb_hit/,1001,100.00,,
-"""
+def group_fix(capsys):
+    checks = json.loads(tool(capsys, "doctor", ADDRESS, "--json")[1])
+    assert not [check for check in checks if "/unbind" in (check["fix"] or "")]
+    return next(check["fix"] for check in checks if check["name"] == f"{ADDRESS} group")
 
 
-def source(tree, monkeypatch, units, events):
-    monkeypatch.setattr("shutil.which", lambda name: name == "perf")
-    for unit in units:
-        for event in events:
-            tree.file(f"sys/bus/event_source/devices/{unit}/events/{event}")
-    return counters.find("any")
+def test_doctor_never_advises_stopping_a_neighbour_in_use(capsys, tree):
+    other = "0000:02:00.0"
+    tree.device(other, "0x010802", "nvme")
+    tree.file(f"sys/bus/pci/devices/{other}/nvme/nvme1/nvme1n1/nsid", 1)
+    tree.file("dev/nvme1n1")
+    assert group_fix(capsys).endswith(f"bind {other}")
+    tree.file("proc/mounts", "/dev/nvme1n1 / ext4 rw 0 0")
+    assert f"Leave {other} bound" in group_fix(capsys)
+    tree.device("0000:00:0e.0", "0x010400", "vmd")
+    assert "Do not unbind vmd" in group_fix(capsys)
 
 
-def test_intels_misses_are_lookups_less_hits_over_all_units(tree, monkeypatch):
-    assert "no performance counters" in source(tree, monkeypatch, [], [])
-    found = source(tree, monkeypatch, ["dmar0", "dmar1"], ["iotlb_lookup", "iotlb_hit"])
-    assert "dmar0/iotlb_hit/,dmar1/iotlb_lookup/" in found.wrapper[-2]
-    assert found.totals(PERF) == {"misses": 1010}
-    with pytest.raises(ToolError, match="counted no IOTLB event"):
-        found.totals(PERF.replace("490", "<not counted>"))
+@pytest.mark.parametrize(
+    ("flags", "command_line", "kind"),
+    [
+        ("sme sev", "", "sme"),
+        ("sme sev", "mem_encrypt=off", "none"),
+        ("sev smep", "", "none"),
+        ("sev hypervisor", "", "sev"),
+        ("tdx_guest hypervisor", "", "tdx"),
+    ],
+)
+def test_physical_addresses_are_refused_in_encrypted_memory(tree, flags, command_line, kind):
+    tree.file("proc/cpuinfo", f"flags\t: {flags}")
+    tree.file("proc/cmdline", command_line)
+    assert facts.memory_encryption() == kind
+    if kind != "none":
+        with pytest.raises(ToolError, match=f"encrypted .{kind.upper()}"):
+            binding.switch({DRIVE: binding.to(binding.UIO, "identity")})
 
 
-def test_amds_counters_and_one_that_is_not_supported(tree, monkeypatch):
-    found = source(
-        tree, monkeypatch, ["amd_iommu_0"], ["mem_iommu_tlb_pte_mis", "cmd_processed_inv"]
-    )
-    text = "77,,amd_iommu_0/mem_iommu_tlb_pte_mis/,5,100.00,,\n"
-    text += "12,,amd_iommu_0/cmd_processed_inv/,5,100.00,,\n"
-    assert found.totals(text) == {"misses": 77, "invalidations": 12}
-    assert found.totals(text.replace("12,", "<not supported>,")) == {"misses": 77}
+def config(port_type, link_control=0, extended=None):
+    """PCI Express at 0x40, and one extended capability, (id, control), behind another."""
+    space = bytearray(4096)
+    space[0x34], space[0x40], space[0x42], space[0x50] = 0x40, 0x10, port_type << 4, link_control
+    if extended:
+        struct.pack_into("<I", space, 0x100, 0x148 << 20 | 1 << 16 | 1)
+        struct.pack_into("<I2xH", space, 0x148, 1 << 16 | extended[0], extended[1])
+    return bytes(space)
+
+
+def test_the_path_to_memory_is_recorded(tree):
+    chain = ["0000:00:01.0", "0000:05:00.0", "0000:06:00.0", "0000:07:00.0"]
+    root, upstream, downstream, end = (f"sys/bus/pci/devices/{address}" for address in chain)
+    for count, address in enumerate(chain, start=1):
+        home = "/".join(["sys/devices/pci0000:00", *chain[:count]])
+        tree.file(f"{home}/class")
+        tree.link(f"sys/bus/pci/devices/{address}", home)
+    tree.file(f"{root}/config", config(4, extended=(0x0D, 0x1D)))
+    tree.file(f"{upstream}/config", config(5))
+    tree.file(f"{downstream}/config", config(6, extended=(0x0D, 0x1D)))
+    tree.file(f"{end}/config", config(0, 2, (0x0F, 0x8000)))
+
+    def path():
+        found = state.describe(pci.Device(chain[-1]))
+        return found["ats"], found["aspm"], found["acs"], found["write_cache"]
+
+    assert path() == (True, "L1", True, None)
+    tree.file(f"{downstream}/config", config(6))
+    tree.file(f"{end}/config", config(0, 0, (0x0F, 0)))
+    assert path() == (False, "off", False, None)
+    # What a user other than root can read.
+    for device in (downstream, end):
+        tree.file(f"{device}/config", config(0)[:64])
+    assert path() == (None, None, None, None)
+
+
+def test_the_drives_own_settings_are_recorded(tree, monkeypatch):
+    data = bytearray(4096)
+    struct.pack_into("<BH4xI", data, 265, 1, 343, 16384)
+    data[525] = 1
+    monkeypatch.setattr(nvme, "identify_controller", lambda _: data)
+    monkeypatch.setattr(nvme, "feature", lambda _, n: {2: 0x23, 6: 0, 12: 1, 13: 1}[n])
+    expected = {"apst": True, "power_state": 3, "write_cache": "off", "warning_celsius": 70}
+    expected |= {"hmb_preferred_bytes": 64 << 20, "hmb_enabled": True}
+    assert state.describe(DRIVE).items() >= expected.items()
+
+
+def test_a_drive_that_reads_as_all_ones_has_gone_but_a_virtual_function_has_not(tree):
+    tree.file(f"{HOME}/config", b"\xff" * 4 + bytes(60))
+    DRIVE.require_present()
+    tree.file(f"{HOME}/config", b"\xff" * 64)
+    with pytest.raises(pci.DriveGoneError, match=r"has gone.*/remove; .*/rescan"):
+        binding.switch({DRIVE: binding.to(binding.VFIO)})
+
+
+def test_huge_pages_that_a_killed_job_still_pins_are_not_kept_for_ever(tree):
+    pool = "sys/kernel/mm/hugepages/hugepages-2048kB"
+    for name, count in {"nr": 5, "surplus": 3, "free": 2}.items():
+        tree.file(f"{pool}/{name}_hugepages", count)
+    (tree.root / "run/fio-vfio-nvme").mkdir(parents=True)
+    record, total = journal.Journal("test"), tree.root / pool / "nr_hugepages"
+    memory.reserve(record, "2m", None, 10)
+    assert total.read_text() == "13\n"
+    record.restore()
+    assert total.read_text() == "2\n"
+
+
+@pytest.mark.parametrize(
+    ("message", "ours"),
+    [
+        ("DMAR: [DMA Read NO_PASID] Request device [01:00.0] fault addr 0x1000", True),
+        ("DMAR: [DMA Write NO_PASID] Request device [00:02.0] fault addr 0x1000", False),
+        ("vfio-pci 0000:01:00.0: AMD-Vi: Event logged [IO_PAGE_FAULT domain=0x000e]", True),
+        ("arm-smmu-v3 9050000.smmuv3: event 0x10 received:", True),
+        ("vfio-pci 0000:01:00.0: resetting", False),
+    ],
+)
+def test_a_drives_iommu_faults_are_told_from_other_messages(message, ours):
+    assert kernel_log.is_fault_of(message, [DRIVE]) == ours

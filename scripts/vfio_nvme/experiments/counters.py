@@ -1,31 +1,66 @@
 """IOTLB misses and invalidations: from the IOMMU's performance counters, or QEMU's trace.
 
-The hardware path follows the kernel's event lists for the dmar* and amd_iommu_* PMUs, and
-perf-stat(1)'s CSV format. It has not been run on hardware.
+The hardware path follows the kernel's event lists for the dmar*, amd_iommu_* and smmuv3_pmcg_*
+PMUs, and perf-stat(1)'s CSV format. It has not been run on hardware.
 """
 
+import fnmatch
 import json
 import re
 import shutil
+import struct
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from ..errors import ToolError
-from ..machine import sysfs
+from ..machine import iort, sysfs
+from ..machine.pci import Device
 
 # Each quantity as a sum of events with signs. VT-d's PMU has no event for invalidations.
 Formulas = Mapping[str, Mapping[str, int]]
-_PMUS: dict[str, Formulas] = {
-    "dmar": {"misses": {"iotlb_lookup": 1, "iotlb_hit": -1}},
-    "amd_iommu": {
-        "misses": {"mem_iommu_tlb_pte_mis": 1},
-        "invalidations": {"cmd_processed_inv": 1},
-    },
+
+
+@dataclass(frozen=True)
+class _Pmu:
+    prefix: str
+    formulas: Formulas
+    # perf's terms that narrow an event to one requester.
+    filter: str
+
+
+_PMUS = {
+    "intel": _Pmu(
+        "dmar",
+        {"misses": {"iotlb_lookup": 1, "iotlb_hit": -1}},
+        "filter_requester_id_en=1,filter_requester_id={:#x}",
+    ),
+    "amd": _Pmu(
+        "amd_iommu",
+        {
+            # The second counts the misses of 2 MiB and 1 GiB pages.
+            "misses": {"mem_iommu_tlb_pte_mis": 1, "mem_iommu_tlb_pde_mis": 1},
+            "invalidations": {"cmd_processed_inv": 1},
+        },
+        "devid={:#x},devid_mask=0xffff",
+    ),
+    "arm": _Pmu(
+        "smmuv3_pmcg",
+        {"misses": {"tlb_miss": 1}},
+        "filter_enable=1,filter_span=0,filter_stream_id={:#x}",
+    ),
 }
-_QEMU_VTD: Formulas = {
-    "misses": {"vtd_iotlb_page_update": 1},
-    "invalidations": {f"vtd_inv_desc_iotlb_{scope}": 1 for scope in ("pages", "domain", "global")},
+# Commands come from the CPU, so no requester matches them.
+_UNFILTERED = ("cmd_processed_inv",)
+_QEMU: dict[str, Formulas] = {
+    "intel": {
+        "misses": {"vtd_iotlb_page_update": 1},
+        "invalidations": {f"vtd_inv_desc_iotlb_{s}": 1 for s in ("pages", "domain", "global")},
+    },
+    # smmuv3_s1_range_inval, or smmuv3_range_inval in a newer QEMU.
+    "arm": {"misses": {"smmu_iotlb_insert": 1}, "invalidations": {"smmuv3_*range_inval": 1}},
 }
 FILE = "counters.txt"
 
@@ -35,7 +70,7 @@ def parse_perf(text: str) -> dict[str, float]:
     counts: Counter[str] = Counter()
     uncounted = set()
     for line in text.splitlines():
-        if found := re.match(r"([^,#]+),[^,]*,\w+/(\w+)/", line):
+        if found := re.match(r"([^,#]+),[^,]*,\w+/(\w+)[,/]", line):
             if found[1].isdigit():
                 counts[found[2]] += int(found[1])
             else:
@@ -51,7 +86,12 @@ class Source:
     wrapper: Sequence[str]
 
     def totals(self, text: str) -> dict[str, float]:
-        counts = json.loads(text) if text.startswith("{") else parse_perf(text)
+        if text.startswith("{"):
+            traced = json.loads(text)
+            matches = {event: fnmatch.filter(traced, event) for event in _events(self.formulas)}
+            counts = {event: sum(map(traced.get, hit)) for event, hit in matches.items() if hit}
+        else:
+            counts = parse_perf(text)
         totals = {
             # Counters start a moment apart, so a difference can be slightly negative.
             quantity: max(0, sum(sign * counts[event] for event, sign in terms.items()))
@@ -73,22 +113,62 @@ def _events(formulas: Formulas) -> list[str]:
     return [event for terms in formulas.values() for event in terms]
 
 
-def find(iommu: str) -> Source | str:
-    """This machine's source of counts, or why it has none."""
+def _units(device: Device) -> tuple[list[str], int | None]:
+    """The PMUs that see a drive's DMA, and its id there, or None if that is not known."""
+    unit = sysfs.link_name(device.directory / "iommu") or ""
+    if device.iommu != "arm":
+        # DMA from behind VMD carries VMD's own id.
+        requester = None if device.behind_vmd else device.requester_id
+        return [unit.replace("ivhd", "amd_iommu_")], requester
+    with suppress(OSError, struct.error):
+        table = sysfs.path("/sys/firmware/acpi/tables/IORT").read_bytes()
+        if found := iort.counter_groups(table, device.segment, device.requester_id):
+            return found
+    return _all_units(_PMUS["arm"]), None
+
+
+def _pmu_directory() -> Path:
+    return sysfs.path("/sys/bus/event_source/devices")
+
+
+def _all_units(pmu: _Pmu) -> list[str]:
+    return sorted(unit.name for unit in _pmu_directory().glob(f"{pmu.prefix}*"))
+
+
+def _filters(pmu: _Pmu, devices: Sequence[Device]) -> dict[str, str]:
+    """For each PMU to read, the terms that leave only the drive's DMA, if it can do that."""
+    requesters: dict[str, list[int | None]] = {} if devices else {u: [] for u in _all_units(pmu)}
+    for units, requester in map(_units, devices):
+        for unit in units:
+            requesters.setdefault(unit, []).append(requester)
+    filters = dict.fromkeys(requesters, "")
+    for unit, ids in requesters.items():
+        can_filter = (_pmu_directory() / unit / "format" / pmu.filter.partition("=")[0]).exists()
+        # A unit has too few counters for a set for each of several drives.
+        if can_filter and len(ids) == 1 and ids[0] is not None:
+            filters[unit] = "," + pmu.filter.format(ids[0])
+    return filters
+
+
+def find(iommu: str, devices: Sequence[Device] = ()) -> Source | str:
+    """The source of counts for these drives, or why this machine has none."""
     if lab_count := shutil.which("lab-count"):
-        if iommu != "intel":
-            return "QEMU traces IOTLB events for VT-d only"
-        return Source("QEMU's trace", _QEMU_VTD, (lab_count, FILE, ",".join(_events(_QEMU_VTD))))
-    for prefix, formulas in _PMUS.items():
-        events = [
-            f"{unit.name}/{event}/"
-            for unit in sorted(sysfs.path("/sys/bus/event_source/devices").glob(f"{prefix}*"))
-            for event in _events(formulas)
-            if (unit / "events" / event).exists()
-        ]
-        if events and not shutil.which("perf"):
-            return "perf is not installed (Debian's linux-perf)"
-        if events:
-            wrapper = ("perf", "stat", "-a", "-x,", "-o", FILE, "-e", ",".join(events), "--")
-            return Source(f"perf stat on {prefix}*", formulas, wrapper)
-    return "the IOMMU has no performance counters"
+        if iommu not in _QEMU:
+            return "QEMU traces IOTLB events for VT-d and the SMMUv3 only"
+        wrapper = (lab_count, FILE, ",".join(_events(_QEMU[iommu])))
+        return Source("QEMU's trace", _QEMU[iommu], wrapper)
+    pmu = _PMUS.get(iommu)
+    filters = _filters(pmu, devices) if pmu else {}
+    events = [
+        f"{unit}/{event}{'' if event in _UNFILTERED else terms}/"
+        for unit, terms in filters.items()
+        for event in _events(_PMUS[iommu].formulas)
+        if (_pmu_directory() / unit / "events" / event).exists()
+    ]
+    if not pmu or not events:
+        return "the IOMMU has no performance counters"
+    if not shutil.which("perf"):
+        return "perf is not installed (Debian's linux-perf)"
+    scope = "the drives' misses only" if all(filters.values()) else "other devices' misses included"
+    command = ("perf", "stat", "-a", "-x,", "-o", FILE, "-e", ",".join(events), "--")
+    return Source(f"perf stat on {', '.join(filters)}; {scope}", pmu.formulas, command)

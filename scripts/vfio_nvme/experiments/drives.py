@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from ..errors import ToolError, UsageError
-from ..machine import binding, facts, nvme, usage
+from ..machine import binding, facts, nvme, state, usage
 from ..machine.journal import Journal
 from ..machine.pci import Device
 from ..run.jobfile import Options
@@ -27,11 +27,10 @@ class Drive:
     far: Sequence[int]
 
     def require_present(self) -> None:
-        if not self.device.directory.exists():
+        if self.device.is_gone:
             raise ToolError(
-                f"the drive {self.device.address} (serial {self.identity.serial}) has gone from "
-                "the PCI bus; see dmesg. Plug it in again, or look for it with "
-                "`echo 1 >/sys/bus/pci/rescan`, and then resume the run."
+                f"{self.device.gone_message()}\n"
+                f"Its serial number is {self.identity.serial}. Once it is back, resume the run."
             )
 
     def place(self, threads: int, taken: set[int]) -> list[int]:
@@ -75,6 +74,7 @@ class Drive:
             "iommu_domain": self.device.domain,
             "numa_node": self.device.numa_node,
             "link": link and asdict(link),
+            "state": state.describe(self.device),
         }
 
 

@@ -1,7 +1,6 @@
 """Measuring on the machine that this runs on: plan or resume, measure, and put everything back."""
 
 import math
-import signal
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -51,22 +50,6 @@ def _require_same_machine(directory: Path, recorded: dict[str, Any], now: dict[s
 
 
 @contextmanager
-def _restoring() -> Iterator[journal.Journal]:
-    with journal.exclusive("reproduce --device"):
-        record = journal.Journal(journal.RUN)
-        if record.exists():
-            say("restoring what a killed run left changed")
-            record.restore()
-        for number in (signal.SIGTERM, signal.SIGHUP):
-            if signal.getsignal(number) != signal.SIG_IGN:
-                signal.signal(number, signal.default_int_handler)
-        try:
-            yield record
-        finally:
-            record.restore()
-
-
-@contextmanager
 def _blaming_lost_drives(drives: Drives) -> Iterator[None]:
     """A drive that has gone makes whatever touches it next fail, for a reason that misleads."""
     try:
@@ -100,7 +83,7 @@ def _measure(batches: BatchRunner, record: journal.Journal, request: Request, st
     say(plan.summary(manifest, platform))
     if not any(point.runnable for point in manifest.points):
         raise ToolError(f"no point can run here:\n{plan.limitations(points).text()}")
-    source = counters.find(have.iommu)
+    source = counters.find(have.iommu, [drive.device for drive in drives.all])
     batches.source = None if isinstance(source, str) else source
     limits = Limits(
         start + (request.time_budget or math.inf),
@@ -116,7 +99,7 @@ def _measure(batches: BatchRunner, record: journal.Journal, request: Request, st
 def measure(directory: Path, manifest: Manifest, request: Request) -> None:
     start, engine = time.monotonic(), build.engine_directory()
     dedicated = manifest.lab.get(request.platform, {}).get("bindings", {})
-    with _restoring() as record:
+    with journal.restoring("reproduce --device") as record:
         drives = Drives(request.devices, record, dedicated)
         with _blaming_lost_drives(drives):
             batches = BatchRunner(directory, manifest, request.platform, drives, engine)

@@ -95,7 +95,7 @@ def make(
     teams = _teams(_schedule(batches, have, reserved, math.inf), points)
     queues = trials.queues_for(batches, teams)
     schedule = _schedule(batches, have, reserved, queues)
-    source = counters.find(have.iommu)
+    source = counters.find(have.iommu, [drive.device for drive in drives.all])
     machine["counters"] = f"none: {source}" if isinstance(source, str) else source.name
     # The lab's drives keep no data.
     machine["filled"] = have.may_write and filled_drives(points) > 0 and not drives.dedicated

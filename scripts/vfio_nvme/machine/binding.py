@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ..errors import ToolError
 from ..process import run
-from . import nvme, sysfs, usage
+from . import facts, leftovers, nvme, sysfs, usage
 from .pci import Device
 
 KERNEL, VFIO, UIO = "nvme", "vfio-pci", "uio_pci_generic"
@@ -69,10 +69,33 @@ def _is_in_effect(device: Device, wanted: Binding) -> bool:
     return device.driver == wanted.driver and same_domain
 
 
+def refuse_encrypted_memory() -> None:
+    if (kind := facts.memory_encryption()) != "none":
+        remedy = " Boot with mem_encrypt=off." if kind == "sme" else ""
+        raise ToolError(
+            f"memory is encrypted ({kind.upper()}), so the physical addresses that "
+            f"iommu_mode=none gives a drive would be wrong.{remedy}"
+        )
+
+
 def switch(wanted: Mapping[Device, Binding]) -> None:
     """Refuses a drive in use. A domain changes only while its whole group is unbound."""
+    for device in wanted:
+        device.require_present()
+    try:
+        _switch(wanted)
+    except (ToolError, OSError) as error:
+        # A drive that goes meanwhile can fail any step, with any error.
+        for device in wanted:
+            device.require_present()
+        raise error if isinstance(error, ToolError) else ToolError(f"{error}.") from None
+
+
+def _switch(wanted: Mapping[Device, Binding]) -> None:
     moving = {device: to for device, to in wanted.items() if not _is_in_effect(device, to)}
     for binding in moving.values():
+        if binding.driver == UIO:
+            refuse_encrypted_memory()
         if binding.driver:
             load(binding.driver)
     for device in moving:
@@ -88,3 +111,7 @@ def switch(wanted: Mapping[Device, Binding]) -> None:
     for device, binding in moving.items():
         if binding.driver == KERNEL:
             nvme.wait_until_ready(device)
+    for device, binding in wanted.items():
+        if binding.driver == KERNEL:
+            # That driver has reset the controller.
+            leftovers.release(device)

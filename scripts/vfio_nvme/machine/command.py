@@ -36,7 +36,7 @@ def register(add_parser: AddParser) -> None:
     unbind.add_argument("address", metavar="ADDRESS")
     unbind.set_defaults(run=_unbind)
 
-    restore = add_parser("restore", help="undo what a killed `reproduce` left changed")
+    restore = add_parser("restore", help="undo what a killed run left changed")
     restore.set_defaults(run=_restore)
 
     check = add_parser("doctor", help="check the set-up, and print a fix for each problem")
@@ -88,6 +88,9 @@ def _user_id(name: str) -> int:
 
 
 def _check_route(device: pci.Device, options: argparse.Namespace) -> None:
+    device.require_present()
+    if options.no_iommu or options.vfio_no_iommu:
+        binding.refuse_encrypted_memory()
     if options.vfio_no_iommu and device.has_iommu:
         raise UsageError(f"{device.address} is behind an IOMMU. Use --no-iommu.")
     if not (device.has_iommu or options.no_iommu or options.vfio_no_iommu):
@@ -161,6 +164,7 @@ def _bind(options: argparse.Namespace) -> int:
 
 def _unbind(options: argparse.Namespace) -> int:
     device = pci.find(options.address)
+    device.require_present()
     with journal.exclusive("unbind"):
         _refuse_killed_run()
         record = Journal(device.address)
@@ -176,8 +180,11 @@ def _restore(_: argparse.Namespace) -> int:
     with journal.exclusive("restore"):
         record = Journal(journal.RUN)
         needed = record.exists()
-        record.restore()
-    print("The machine is as it was before the run." if needed else "Nothing needs restoring.")
+        gone = record.restore()
+    if gone:
+        print(f"The machine is as it was, but for {', '.join(each.address for each in gone)}.")
+    else:
+        print("The machine is as it was before the run." if needed else "Nothing needs restoring.")
     return 0
 
 

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 
 from .. import build
 from ..errors import ToolError
-from . import binding, facts, journal, memory, sysfs
+from ..tables import printable
+from . import binding, facts, journal, memory, state, sysfs, usage
 from .pci import Device
 
 OK, WARNING, PROBLEM = "ok", "warning", "problem"
@@ -67,18 +68,39 @@ def _group(device: Device) -> Check:
     blockers = binding.blockers(device)
     others = ", ".join(f"{other.address} ({other.driver})" for other in blockers)
     detail = f"group {device.group} " + (f"also holds {others}" if blockers else "is viable")
-    fix = "; ".join(
-        f"echo {other.address} | sudo tee /sys/bus/pci/devices/{other.address}/driver/unbind"
-        for other in blockers
-    )
-    warning = "  # stops those devices; or move the drive to another slot"
-    return _check(f"{device.address} group", not blockers, detail, fix + warning)
+    return _check(f"{device.address} group", not blockers, detail, _group_fix(device, blockers))
+
+
+def _group_fix(device: Device, blockers: Sequence[Device]) -> str:
+    """Never a command that could stop a device in use. `bind` checks that again by itself."""
+    if device.behind_vmd:
+        return (
+            "the drive is behind Intel VMD, which puts all its drives in one group. Do not unbind "
+            "vmd: every drive behind it would go, the boot disk too. Switch VMD off for this slot "
+            "in the firmware's set-up, or move the drive to a slot without it"
+        )
+    kept = [other for other in blockers if not other.is_nvme or usage.users(other) != []]
+    if kept:
+        return (
+            f"move the drive to a slot with an IOMMU group of its own, or enable ACS in the "
+            f"firmware's set-up. Leave {', '.join(other.address for other in kept)} bound: "
+            "it is, or may be, in use"
+        )
+    return "; ".join(_tool("bind", other.address) for other in blockers)
 
 
 def _device(device: Device) -> Iterator[Check]:
     name = device.address
+    if device.is_gone:
+        yield Check(f"{name} link", PROBLEM, "the drive does not answer", device.gone_message())
+        return
     bind = _tool("bind", name, *([] if device.has_iommu else ["--no-iommu"]))
     bound = device.driver in (binding.VFIO, binding.UIO)
+    if not bound and (uses := usage.users(device)):
+        bind = f"choose another drive; this one is in use: {printable('; '.join(uses))}"
+    if state.ats(device):
+        detail = "on, so the drive caches translations, and an IOTLB probe measures that cache"
+        yield Check(f"{name} ATS", WARNING, detail, "to measure the IOMMU's, boot with pci=noats")
     yield _check(f"{name} driver", bound, f"bound to {device.driver or 'no driver'}", bind)
     if device.driver == binding.UIO:
         untranslated = device.domain in (None, "identity")
@@ -111,12 +133,28 @@ def _memory() -> Iterator[Check]:
     yield _check("huge pages", free >= _WANTED_HUGE_PAGES, detail, fix, WARNING)
 
 
-def _lockdown(devices: Sequence[Device]) -> Check:
+def _page_size() -> Check:
+    size = os.sysconf("SC_PAGE_SIZE")
+    detail = f"the kernel's pages have {size >> 10} KiB"
+    return _check("page size", size == 4096, detail, "boot a kernel with 4 KiB pages")
+
+
+def _physical_addresses(devices: Sequence[Device]) -> Iterator[Check]:
+    """What iommu_mode=none needs: a problem only if a drive is bound for it."""
+    on_uio = any(device.driver == binding.UIO for device in devices)
+    no_iommu = any(device.driver == binding.VFIO and not device.has_iommu for device in devices)
     level = facts.lockdown()
     detail = "off" if level == "none" else f"{level}, which forbids iommu_mode=none through uio"
     fix = "sudo mokutil --disable-validation && sudo reboot  # or boot without lockdown="
-    severity = PROBLEM if any(device.driver == binding.UIO for device in devices) else WARNING
-    return _check("kernel lockdown", level == "none", detail, fix, severity)
+    yield _check("kernel lockdown", level == "none", detail, fix, PROBLEM if on_uio else WARNING)
+    severity = PROBLEM if on_uio or no_iommu else WARNING
+    allowed = not facts.io_uring_forbidden()
+    detail = "allowed" if allowed else "disabled, and iommu_mode=none pins its pages through it"
+    yield _check("io_uring", allowed, detail, "sudo sysctl kernel.io_uring_disabled=1", severity)
+    kind = facts.memory_encryption()
+    detail = "off" if kind == "none" else f"{kind.upper()}, which rules out iommu_mode=none"
+    fix = "boot with mem_encrypt=off" if kind == "sme" else "use a guest that is not encrypted"
+    yield _check("memory encryption", kind == "none", detail, fix, severity)
 
 
 def _fio() -> Check:
@@ -130,7 +168,11 @@ def _fio() -> Check:
     except (ToolError, OSError) as error:
         return Check("fio", PROBLEM, f"{version}; no engine: {error}", rebuild)
     done = subprocess.run(
-        ["fio", "--enghelp=vfio-nvme"], env=environment, capture_output=True, text=True
+        ["fio", "--enghelp=vfio-nvme"],
+        env=environment,
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
     )
     loads = "iommu_mode" in done.stdout
     complaint = (done.stderr + done.stdout).strip().partition("\n")[0]
@@ -144,7 +186,7 @@ def examine(devices: Sequence[Device]) -> list[Check]:
         detail = "none is bound for user space"
         checks.append(Check("drives", WARNING, detail, _tool("bind", "ADDRESS")))
     checks += [check for device in devices for check in _device(device)]
-    checks += [*_memory(), _lockdown(devices), _fio()]
+    checks += [*_memory(), _page_size(), *_physical_addresses(devices), _fio()]
     if journal.Journal(journal.RUN).exists():
         detail = "a run is at work, or was killed before it restored the machine"
         checks.append(Check("last run", PROBLEM, detail, _tool("restore")))

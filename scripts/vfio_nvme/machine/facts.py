@@ -18,6 +18,24 @@ def lockdown() -> str:
     return chosen[1] if chosen else "none"
 
 
+def memory_encryption() -> str:
+    """sme, sev, tdx or none. With any of them, a page's number is not its address for DMA."""
+    flags = (sysfs.field(sysfs.path("/proc/cpuinfo"), "flags") or "").split()
+    if "tdx_guest" in flags:
+        return "tdx"
+    # On a host, this flag says only that its guests can be encrypted.
+    if "sev" in flags and "hypervisor" in flags:
+        return "sev"
+    # Older kernels keep the flag when the feature is not in use.
+    switched_off = "mem_encrypt=off" in (sysfs.read(sysfs.path("/proc/cmdline")) or "").split()
+    return "sme" if "sme" in flags and not switched_off else "none"
+
+
+def io_uring_forbidden() -> bool:
+    """1 would still allow it to root, whom iommu_mode=none needs anyway."""
+    return sysfs.number(sysfs.path("/proc/sys/kernel/io_uring_disabled")) >= 2
+
+
 def describe() -> dict[str, Any]:
     governors = sysfs.path("/sys/devices/system/cpu").glob("cpu*/cpufreq/scaling_governor")
     return {

@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import signal
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
@@ -11,9 +12,9 @@ from typing import Any
 
 from .. import files
 from ..errors import ToolError
-from ..process import uninterrupted
-from . import binding, nvme, sysfs
-from .pci import Device
+from ..process import say, uninterrupted
+from . import binding, leftovers, nvme, sysfs
+from .pci import Device, DriveGoneError
 
 # The name of the experiment runner's journal; `bind` names its own after the device.
 RUN = "run"
@@ -31,7 +32,7 @@ def exclusive(action: str) -> Iterator[None]:
     if os.geteuid() != 0:
         raise ToolError(f"{action} changes drivers, which needs root. Run it with sudo.")
     _directory().mkdir(parents=True, exist_ok=True)
-    with (_directory() / "lock").open("w") as lock:
+    with (_directory() / "lock").open("wb") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -45,7 +46,7 @@ class Journal:
         self._state: dict[str, Any] = {kind: {} for kind in _KINDS}
         if self._file.exists():
             try:
-                self._state |= json.loads(self._file.read_text())
+                self._state |= json.loads(self._file.read_bytes())
             except (ValueError, TypeError):
                 raise ToolError(f"{self._file} is damaged. Remove it, or reboot.") from None
 
@@ -71,8 +72,11 @@ class Journal:
     def original(self, device: Device) -> binding.Binding:
         return binding.Binding(**self._state["bindings"][device.address])
 
+    def remember_setting(self, file: Path, value: object) -> None:
+        self._keep_first("settings", str(file), value)
+
     def set(self, file: Path, value: object) -> None:
-        self._keep_first("settings", str(file), sysfs.read(file))
+        self.remember_setting(file, sysfs.read(file))
         sysfs.write(file, value)
 
     def remember_owners(self, device: Device) -> None:
@@ -84,21 +88,37 @@ class Journal:
         self._file.unlink(missing_ok=True)
         self._state = {kind: {} for kind in _KINDS}
 
-    def restore(self) -> None:
-        """Undo as much as can be. The journal stays until all of it has worked."""
+    def restore(self) -> list[Device]:
+        """Undo as much as can be. The journal stays until all of it has worked.
+
+        Return the drives that have gone. Those need nothing: they come back as new devices.
+        """
         with uninterrupted():
-            problems = list(self._rebind())
+            devices = [Device(address) for address in self._state["bindings"]]
+            problems = list(self._rebind(devices))
+            gone = [device for device in devices if device.is_gone]
+            for device in gone:
+                leftovers.release(device)
+                say(device.gone_message())
             for file, value in self._state["settings"].items():
-                sysfs.write(Path(file), value)
+                try:
+                    sysfs.write(Path(file), value)
+                except ToolError as error:
+                    problems.append(str(error))
             if problems:
                 raise ToolError(" ".join(problems))
             for address, owner in self._state["owners"].items():
-                give(Device(address), owner)
+                if Device(address) not in gone:
+                    give(Device(address), owner)
             self.forget()
+        return gone
 
-    def _rebind(self) -> Iterator[str]:
-        devices = map(Device, self._state["bindings"])
-        wanted = {device: self.original(device) for device in devices if device.directory.exists()}
+    def _rebind(self, devices: list[Device]) -> Iterator[str]:
+        wanted = {device: self.original(device) for device in devices if not device.is_gone}
+        for device in filter(leftovers.of, wanted):
+            # Only a reset makes it safe to free those pages. Trouble here recurs below.
+            with suppress(ToolError):
+                binding.switch({device: binding.to(binding.KERNEL)})
         try:
             binding.switch(wanted)
         except ToolError:
@@ -106,10 +126,29 @@ class Journal:
             for device, original in wanted.items():
                 try:
                     binding.switch({device: original})
+                except DriveGoneError:
+                    continue
                 except ToolError as error:
                     yield str(error)
                     with suppress(ToolError):
                         binding.switch({device: replace(original, domain=None)})
+
+
+@contextmanager
+def restoring(action: str) -> Iterator[Journal]:
+    """Yield the journal of a run, which is undone however the block ends."""
+    with exclusive(action):
+        record = Journal(RUN)
+        if record.exists():
+            say("restoring what a killed run left changed")
+            record.restore()
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) != signal.SIG_IGN:
+                signal.signal(number, signal.default_int_handler)
+        try:
+            yield record
+        finally:
+            record.restore()
 
 
 def give(device: Device, user_id: int) -> None:

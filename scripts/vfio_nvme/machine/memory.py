@@ -30,7 +30,10 @@ def reserve(journal: Journal, page: str, node: int | None, count: int) -> int:
     total = pool_directory(page, node) / "nr_hugepages"
     lacking = count - free_pages(page, node)
     if lacking > 0 and total.exists():
-        journal.set(total, sysfs.number(total) + lacking)
+        # Surplus pages count in the total, but go by themselves once nothing pins them.
+        surplus = sysfs.number(total.with_name("surplus_hugepages"))
+        journal.remember_setting(total, sysfs.number(total) - surplus)
+        sysfs.write(total, sysfs.number(total) + lacking)
     return free_pages(page, node)
 
 

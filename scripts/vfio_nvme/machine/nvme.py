@@ -16,8 +16,8 @@ from .pci import Device
 _READY_SECONDS = 60
 _ADMIN_COMMAND = 0xC0484E41
 _BLKDISCARD = 0x1277
-_GET_LOG_PAGE, _IDENTIFY = 0x02, 0x06
-_ZERO_CELSIUS = 273
+_GET_LOG_PAGE, _IDENTIFY, _GET_FEATURES = 0x02, 0x06, 0x0A
+ZERO_CELSIUS = 273
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,8 @@ def namespaces(device: Device) -> list[Namespace]:
     return sorted(found, key=lambda namespace: namespace.nsid)
 
 
-def _admin(device: Device, opcode: int, nsid: int, dword10: int, length: int) -> bytes:
+def _admin(device: Device, opcode: int, nsid: int, dword10: int, length: int) -> tuple[bytes, int]:
+    """Return the command's data, and dword 0 of its completion."""
     directory = controller_directory(device)
     if not directory:
         raise OSError(f"{device.address} has no controller node")
@@ -83,7 +84,19 @@ def _admin(device: Device, opcode: int, nsid: int, dword10: int, length: int) ->
     with (sysfs.path("/dev") / directory.name).open("rb", buffering=0) as node:
         if status := fcntl.ioctl(node, _ADMIN_COMMAND, command):
             raise OSError(f"{device.address} answered with status {status:#x}")
-    return data.tobytes()
+    return data.tobytes(), struct.unpack_from("=I", command, 68)[0]
+
+
+def identify_controller(device: Device) -> bytes:
+    return _admin(device, _IDENTIFY, 0, 1, 4096)[0]
+
+
+def feature(device: Device, identifier: int) -> int | None:
+    """A feature's current value, if the drive gives it. Some come with data, which is dropped."""
+    try:
+        return _admin(device, _GET_FEATURES, 0, identifier, 4096)[1]
+    except OSError:
+        return None
 
 
 def _scanned(device: Device) -> bool:
@@ -93,7 +106,7 @@ def _scanned(device: Device) -> bool:
         return False
     present = {namespace.nsid for namespace in namespaces(device) if namespace.node.exists()}
     try:
-        active = set(array.array("I", _admin(device, _IDENTIFY, 0, 2, 4096))) - {0}
+        active = set(array.array("I", _admin(device, _IDENTIFY, 0, 2, 4096)[0])) - {0}
     except OSError:
         # NVMe 1.0 has no list of active namespaces.
         return bool(present)
@@ -103,6 +116,7 @@ def _scanned(device: Device) -> bool:
 def wait_until_ready(device: Device) -> None:
     deadline = time.monotonic() + _READY_SECONDS
     while not _scanned(device):
+        device.require_present()
         if time.monotonic() > deadline:
             raise ToolError(
                 f"{device.address}: the kernel's driver did not bring up every namespace "
@@ -114,12 +128,15 @@ def wait_until_ready(device: Device) -> None:
 def parse_health(log: bytes) -> dict[str, int]:
     """Temperature and throttling, from the SMART / Health Information log page."""
     warning, kelvin = struct.unpack_from("<BH", log)
+    # A drive that throttles by itself, and not at the host's limits, shows it only in these.
+    warning_minutes, critical_minutes = struct.unpack_from("<2I", log, 192)
     light, heavy, light_seconds, heavy_seconds = struct.unpack_from("<4I", log, 216)
     return {
-        "celsius": kelvin - _ZERO_CELSIUS,
+        "celsius": kelvin - ZERO_CELSIUS,
         "too_hot": warning >> 1 & 1,
         "throttle_events": light + heavy,
         "throttle_seconds": light_seconds + heavy_seconds,
+        "throttle_hot_minutes": warning_minutes + critical_minutes,
     }
 
 
@@ -127,7 +144,7 @@ def health(device: Device) -> dict[str, int] | None:
     length, smart_page = 512, 2
     try:
         dword10 = (length // 4 - 1) << 16 | smart_page
-        return parse_health(_admin(device, _GET_LOG_PAGE, 0xFFFFFFFF, dword10, length))
+        return parse_health(_admin(device, _GET_LOG_PAGE, 0xFFFFFFFF, dword10, length)[0])
     except OSError:
         return None
 
@@ -136,10 +153,12 @@ def can_trim(namespace: Namespace) -> bool:
     return sysfs.number(namespace.directory / "queue/discard_max_bytes") > 0
 
 
-def trim(namespace: Namespace) -> None:
+def trim(namespace: Namespace, offset: int = 0, length: int | None = None) -> None:
     descriptor = os.open(namespace.node, os.O_WRONLY | os.O_EXCL)
     try:
-        fcntl.ioctl(descriptor, _BLKDISCARD, struct.pack("=QQ", 0, namespace.capacity))
+        fcntl.ioctl(
+            descriptor, _BLKDISCARD, struct.pack("=QQ", offset, length or namespace.capacity)
+        )
     except OSError as error:
         raise ToolError(f"cannot trim {namespace.node}: {error.strerror}.") from None
     finally:

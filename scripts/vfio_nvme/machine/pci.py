@@ -4,13 +4,16 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import UsageError
-from . import sysfs
+from ..errors import ToolError, UsageError
+from . import config_space, sysfs
 
 _NVME_CLASS = "0x010802"
 _QEMU_VENDOR = "0x1b36"
-_EXPRESS_CAPABILITY = 0x10
 _IOMMU_KINDS = {"dmar": "intel", "ivhd": "amd", "smmu": "arm"}
+
+
+class DriveGoneError(ToolError):
+    """A drive has been pulled, or has dropped off the bus."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,46 @@ class Device:
     @property
     def directory(self) -> Path:
         return sysfs.path("/sys/bus/pci/devices") / self.address
+
+    @property
+    def is_gone(self) -> bool:
+        """Without hot-plug support the kernel still lists a lost device, which reads as ones."""
+        try:
+            with (self.directory / "config").open("rb", buffering=0) as config:
+                # Past the ids, which are all ones in a healthy virtual function too.
+                return config.read(12)[4:] == b"\xff" * 8
+        except OSError:
+            return not self.directory.exists()
+
+    def gone_message(self) -> str:
+        remove = f"echo 1 | sudo tee /sys/bus/pci/devices/{self.address}/remove; "
+        return (
+            f"{self.address} has gone from the PCI bus: it was pulled, or lost its link or power "
+            "(see dmesg). Reseat it or power the machine off and on. If it is in place, try: "
+            f"{remove if self.directory.exists() else ''}echo 1 | sudo tee /sys/bus/pci/rescan"
+        )
+
+    def require_present(self) -> None:
+        if self.is_gone:
+            raise DriveGoneError(self.gone_message())
+
+    @property
+    def is_nvme(self) -> bool:
+        return sysfs.read(self.directory / "class") == _NVME_CLASS
+
+    @property
+    def segment(self) -> int:
+        return int(self.address.partition(":")[0], 16)
+
+    @property
+    def requester_id(self) -> int:
+        _, bus, slot, function = (int(part, 16) for part in re.split("[:.]", self.address))
+        return bus << 8 | slot << 3 | function
+
+    @property
+    def behind_vmd(self) -> bool:
+        """Intel's Volume Management Device does DMA on behalf of all the drives behind it."""
+        return any(other.driver == "vmd" for other in (*self.bridges(), *self.neighbours()))
 
     @property
     def driver(self) -> str | None:
@@ -80,6 +123,14 @@ class Device:
         members = sorted((self.directory / "iommu_group/devices").glob("*"))
         return [Device(member.name) for member in members if member.name != self.address]
 
+    def bridges(self) -> list["Device"]:
+        """The devices between it and its root complex, the nearest first."""
+        names = [parent.name for parent in self.directory.resolve().parents]
+        return [Device(name) for name in names if re.fullmatch(r"\w+:\w\w:\w\w\.\d", name)]
+
+    def config(self) -> config_space.ConfigSpace:
+        return config_space.ConfigSpace(self.directory)
+
     def vfio_nodes(self) -> list[Path]:
         """The group's node, then the device's own where the kernel has one."""
         group = self.group if self.has_iommu else f"noiommu-{self.group}"
@@ -93,21 +144,14 @@ class Device:
         return Link(float(speed[0]), lanes, payload) if speed and lanes and payload else None
 
     def _payload_bytes(self) -> int | None:
-        """Max_Payload_Size, from Device Control. Only root can read that far."""
-        with (self.directory / "config").open("rb") as file:
-            config = file.read(256)
-        offset, seen = config[0x34] & ~3, set()
-        while offset and offset + 8 < len(config) and offset not in seen:
-            if config[offset] == _EXPRESS_CAPABILITY:
-                return 128 << (config[offset + 8] >> 5)
-            seen.add(offset)
-            offset = config[offset + 1] & ~3
-        return None
+        """Max_Payload_Size, from Device Control."""
+        control = self.config().register(config_space.EXPRESS, 8)
+        return None if control is None else 128 << (control >> 5 & 7)
 
 
 def controllers() -> list[Device]:
     directories = sorted(sysfs.path("/sys/bus/pci/devices").glob("*"))
-    return [Device(d.name) for d in directories if sysfs.read(d / "class") == _NVME_CLASS]
+    return [device for d in directories if (device := Device(d.name)).is_nvme]
 
 
 def find(text: str) -> Device:
@@ -119,7 +163,10 @@ def find(text: str) -> Device:
         raise UsageError(f"{text!r} is not a PCI address, such as 0000:01:00.0. {advice}")
     device = Device(f"{found[1] or '0000'}:{found[2]}:{found[3]}.{found[4]}")
     if not device.directory.exists():
-        raise UsageError(f"there is no PCI device {device.address}. {advice}")
-    if sysfs.read(device.directory / "class") != _NVME_CLASS:
+        raise UsageError(
+            f"there is no PCI device {device.address}. {advice} If that drive has gone from the "
+            "bus, reseat it, and then run: echo 1 | sudo tee /sys/bus/pci/rescan"
+        )
+    if not device.is_nvme:
         raise UsageError(f"{device.address} is not an NVMe controller. {advice}")
     return device

@@ -14,7 +14,7 @@ def path(name: str) -> Path:
 def read(file: Path) -> str | None:
     """None where the kernel has no such file, or no value for it."""
     try:
-        return file.read_text(errors="replace").strip()
+        return file.read_text("utf-8", "replace").strip()
     except OSError:
         return None
 
@@ -34,6 +34,11 @@ def write(file: Path, value: object) -> None:
 
 def link_name(link: Path) -> str | None:
     return link.readlink().name if link.is_symlink() else None
+
+
+def mount_points(file_system: str) -> list[Path]:
+    mounts = [line.split() for line in (read(path("/proc/mounts")) or "").splitlines()]
+    return [path(place) for _, place, kind, *_ in mounts if kind == file_system]
 
 
 def cpu_list(text: str | None) -> list[int]:

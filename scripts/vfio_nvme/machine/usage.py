@@ -50,6 +50,9 @@ def _processes(nodes: set[str]) -> Iterator[str]:
 
 
 def _kernel_users(device: Device, nodes: set[str]) -> Iterator[str]:
+    # Unbinding a physical function resets or removes them, whoever has them.
+    if count := sysfs.number(device.directory / "sriov_numvfs"):
+        yield f"it has virtual functions (sriov_numvfs is {count})"
     for file, use in (("/proc/mounts", "is mounted on {}"), ("/proc/swaps", "is swap space")):
         for line in (sysfs.read(sysfs.path(file)) or "").splitlines():
             source, place, *_ = line.split()
@@ -94,7 +97,7 @@ def _users(device: Device, stack: ExitStack) -> list[str]:
 
 def users(device: Device) -> list[str] | None:
     """Each use as a phrase. None if this user may not find out."""
-    with suppress(PermissionError, FileNotFoundError), ExitStack() as stack:
+    with suppress(OSError), ExitStack() as stack:
         return _users(device, stack)
     return None
 
@@ -119,7 +122,7 @@ def _signature(node: Path) -> str | None:
     if not blkid:
         raise ToolError(f"cannot look for data on {node}: blkid (util-linux) is not installed.")
     done = subprocess.run(
-        [blkid, "-p", "-o", "export", node], capture_output=True, text=True, errors="replace"
+        [blkid, "-p", "-o", "export", node], capture_output=True, encoding="utf-8", errors="replace"
     )
     if done.returncode == _BLKID_FOUND_NOTHING and not done.stderr:
         return None
