@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from .analysis import command as analysis
 from .bench import command as bench
+from .check import command as check
 from .errors import ToolError
 from .experiments import command as experiments
 from .lab import command as lab
@@ -20,7 +21,14 @@ def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(description="Measure what the IOMMU costs NVMe I/O.")
     commands = top.add_subparsers(title="commands", metavar="COMMAND", required=True)
     # Each `register` adds its subcommands and sets `run`, which returns the exit status.
-    for module in (experiments, analysis, machine, lab, *(() if INSTALLED else (bench, soak))):
+    for module in (
+        experiments,
+        analysis,
+        machine,
+        check,
+        lab,
+        *(() if INSTALLED else (bench, soak)),
+    ):
         module.register(commands.add_parser)
     return top
 

@@ -1,0 +1,1 @@
+"""`check`: tests the engine on one drive against the kernel's driver."""

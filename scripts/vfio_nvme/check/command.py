@@ -1,0 +1,62 @@
+"""The `check` subcommand."""
+
+import argparse
+import json
+
+from .. import build
+from ..arguments import AddParser
+from ..errors import UsageError
+from ..machine import binding, journal, kernel_log, pci, usage
+from . import medium, report
+from .session import Session
+
+
+def register(add_parser: AddParser) -> None:
+    parser = add_parser(
+        "check",
+        help="test the engine on a drive against the kernel's driver",
+        description="Read the same blocks through the kernel's driver and through the engine, in "
+        "every mode that this machine offers, and compare them. Exits with 0 if all is well.",
+    )
+    parser.add_argument("address", metavar="ADDRESS", help="a PCI address, such as 0000:01:00.0")
+    parser.add_argument(
+        "--erase",
+        metavar="SERIAL",
+        help="also test writes, flushes and trims, which destroys the data on this drive",
+    )
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.set_defaults(run=_run)
+
+
+def _check_erase(drive: medium.Medium, serial: str) -> None:
+    if not serial or serial != drive.identity.serial:
+        raise UsageError(
+            f"--erase names {serial!r}, but {drive.device.address} is {drive.identity.model!r}, "
+            f"serial {drive.identity.serial}. Nothing was written."
+        )
+    if drive.zoned:
+        raise UsageError("--erase cannot test a zoned namespace. Nothing was written.")
+
+
+def _run(options: argparse.Namespace) -> int:
+    device, erase = pci.find(options.address), options.erase is not None
+    with journal.restoring("check") as record:
+        engine = build.engine_directory()
+        device.require_present()
+        with usage.claimed(device):
+            record.remember_binding(device)
+            record.remember_owners(device)
+        binding.switch({device: binding.to(binding.KERNEL)})
+        drive = medium.of(device)
+        if erase:
+            _check_erase(drive, options.erase.strip())
+        context = report.surroundings(drive)
+        with kernel_log.watching(device) as watch:
+            findings = Session(drive, engine, watch).run(record, erase=erase)
+        result = report.build(context, findings, drive.identity.serial)
+        try:
+            record.restore()
+        finally:
+            # Even if the drive is too broken to be given back.
+            print(json.dumps(result, indent=2) if options.json else report.text(result))
+    return int(findings.failed)

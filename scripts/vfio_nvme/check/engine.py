@@ -1,0 +1,141 @@
+"""One variant's I/O through the engine, in one fio process."""
+
+import json
+import os
+import re
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..errors import ToolError
+from .layout import Area, Extent
+from .medium import Medium
+from .variants import Variant
+
+_TIMEOUT_SECONDS = 300
+_LAST_BLOCKS = 4
+# With an I/O's offset after it, it has a prime length, so that a misplaced block or page shows.
+_MARK = bytes.fromhex("c3a55a3c96")
+# fio shows what it has read only when that fails verification. No drive holds this pattern.
+_DUMP_EVERY_READ = {
+    "rw": "read",
+    "verify": "pattern",
+    "verify_pattern": "0x9e3779b97f4a7c15f39cc0605c",
+    "verify_dump": 1,
+    "continue_on_error": "verify",
+}
+_WRITE = {
+    "rw": "write",
+    "verify": "pattern",
+    "verify_pattern": f"0x{_MARK.hex()}%o",
+    "do_verify": 0,
+    "fsync": 4,
+    "end_fsync": 1,
+}
+
+Jobs = dict[str, dict[str, object]]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    # What each read returned, by its offset and length.
+    reads: dict[tuple[int, int], bytes]
+    # The engine's stats, by the job's name.
+    stats: dict[str, dict[str, Any]]
+    # Where the engine takes the namespace to end.
+    capacity: int
+
+
+def written(extent: Extent) -> bytes:
+    """What a write job leaves on the drive."""
+    units = (_MARK + offset.to_bytes(8, "little") for offset in extent.offsets)
+    return b"".join(
+        (unit * (extent.io_bytes // len(unit) + 1))[: extent.io_bytes] for unit in units
+    )
+
+
+def _placed(extent: Extent) -> dict[str, object]:
+    return {
+        "offset": extent.offset,
+        "size": extent.length,
+        "bs": extent.io_bytes,
+        "iodepth": extent.depth,
+    }
+
+
+def _jobs(medium: Medium, extents: Sequence[Extent], area: Area | None) -> Jobs:
+    # With no size, this job reads up to what the engine has from Identify Namespace.
+    last = medium.capacity - _LAST_BLOCKS * medium.block_bytes
+    jobs: Jobs = {"end": {"offset": last, "bs": medium.block_bytes, "number_ios": 2 * _LAST_BLOCKS}}
+    for index, extent in enumerate(extents):
+        jobs[f"read-{index}"] = {**_placed(extent), **_DUMP_EVERY_READ}
+    if area:
+        for index, extent in enumerate(area.extents):
+            jobs[f"write-{index}"] = {**_placed(extent), **_WRITE}
+        if medium.trims:
+            jobs["trim"] = {**_placed(area.trimmed), "rw": "trim"}
+    return jobs
+
+
+def _job_file(medium: Medium, variant: Variant, jobs: Jobs) -> str:
+    shared: dict[str, object] = {
+        "ioengine": "vfio-nvme",
+        "filename": f"{medium.device.address.replace(':', '.')}/{medium.nsid}",
+        # From the environment, since a job file cannot spell every serial number.
+        "expect_serial": "${CHECK_SERIAL}",
+        "stats_file": "stats.jsonl",
+        "allow_file_create": 0,
+        "verify_state_save": 0,
+        "stonewall": 1,
+        **variant.options(),
+    }
+    return "".join(
+        f"[{name}]\n" + "".join(f"{key}={value}\n" for key, value in options.items())
+        for name, options in {"global": shared, **jobs}.items()
+    )
+
+
+def _fio(directory: Path, engine: Path, serial: str, *, read_only: bool) -> str:
+    """Return fio's messages."""
+    argv = ["setpriv", "--pdeathsig", "KILL", "fio", "--output-format=json", "--output=fio.json"]
+    try:
+        done = subprocess.run(
+            [*argv, *["--readonly"] * read_only, "job.fio"],
+            cwd=directory,
+            env={**os.environ, "LD_LIBRARY_PATH": str(engine), "CHECK_SERIAL": serial},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=_TIMEOUT_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        raise ToolError(f"fio did not end in {_TIMEOUT_SECONDS} s.") from None
+    own = re.findall(r"(?m)^vfio-nvme: (.*)$", done.stderr)
+    if done.returncode != 0:
+        last = done.stderr.strip().rpartition("\n")[2]
+        raise ToolError(" ".join(dict.fromkeys(own)) or f"fio ended with {done.returncode}: {last}")
+    return " ".join(own)
+
+
+def run(
+    medium: Medium, variant: Variant, engine: Path, extents: Sequence[Extent], area: Area | None
+) -> Outcome:
+    """Read the extents. Only with an area is anything written."""
+    jobs = _jobs(medium, extents, area)
+    with tempfile.TemporaryDirectory(prefix="vfio-nvme-check-") as scratch:
+        directory = Path(scratch)
+        (directory / "job.fio").write_text(_job_file(medium, variant, jobs), "utf-8")
+        messages = _fio(directory, engine, medium.identity.serial, read_only=area is None)
+        lines = map(json.loads, (directory / "stats.jsonl").read_bytes().splitlines())
+        stats = {line["job"]: line for line in lines}
+        dumps = {file: file.read_bytes() for file in directory.glob("*.received")}
+    for name in jobs:
+        if name not in stats or stats[name]["errors"] or stats[name]["failure"]:
+            raise ToolError(f"the job {name} failed. {messages}".strip())
+    reads = {(int(file.name.split(".")[-2]), len(data)): data for file, data in dumps.items()}
+    beyond = (stats["end"]["ios"] - _LAST_BLOCKS) * medium.block_bytes
+    return Outcome(reads, stats, medium.capacity + beyond)

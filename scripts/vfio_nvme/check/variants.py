@@ -1,0 +1,81 @@
+"""The combinations of mode, back end and page size that a machine offers."""
+
+import os
+from dataclasses import dataclass
+
+from ..machine import binding, facts, memory, sysfs
+from ..machine.journal import Journal
+from ..machine.pci import Device
+
+_TRANSLATED_MODES = ("static", "strict", "lazy", "bounce")
+# Enough for the largest job's buffers twice, as bounce has them, and for none's queues.
+_HUGE_PAGES = {"2m": 16, "1g": 2}
+
+
+@dataclass(frozen=True)
+class Variant:
+    mode: str
+    backend: str
+    page_size: str
+
+    def __str__(self) -> str:
+        return f"{self.mode}, {self.backend}, {self.page_size} pages"
+
+    def options(self) -> dict[str, str]:
+        backend = {} if self.mode == "none" else {"iommu_backend": self.backend}
+        return {"iommu_mode": self.mode, "dma_page_size": self.page_size, **backend}
+
+
+def huge_page_sizes(device: Device, record: Journal, skipped: list[str]) -> list[str]:
+    """Reserve a few pages of each size. Reasons for leaving something out go to `skipped`."""
+    sizes = []
+    for size, count in _HUGE_PAGES.items():
+        node = device.numa_node
+        if node is not None and not memory.pool_directory(size, node).exists():
+            node = None
+        if memory.reserve(record, size, node, count) >= count:
+            sizes.append(size)
+        else:
+            skipped.append(f"{size} pages: the kernel could not reserve {count}")
+    return sizes
+
+
+def through_vfio(device: Device, huge: list[str], skipped: list[str]) -> list[Variant]:
+    """Call it while vfio-pci has the drive."""
+    nodes = [node.parent.name for node in device.vfio_nodes()]
+    offered = {
+        "type1": "vfio" in nodes and sysfs.path("/dev/vfio/vfio").exists(),
+        "iommufd": "devices" in nodes and sysfs.path("/dev/iommu").exists(),
+    }
+    skipped += [f"{name}: this kernel lacks it" for name, present in offered.items() if not present]
+    return [
+        Variant(mode, backend, size)
+        for backend in filter(offered.get, offered)
+        for size in ("4k", *huge)
+        for mode in _TRANSLATED_MODES
+    ]
+
+
+def through_uio(huge: list[str], skipped: list[str]) -> list[Variant]:
+    obstacles = {
+        "kernel lockdown forbids it": facts.lockdown() != "none",
+        "io_uring is disabled": facts.io_uring_forbidden(),
+        "its queues need 2m pages on a mounted hugetlbfs": not _has_mount("2m", huge),
+    }
+    if cause := next(filter(obstacles.get, obstacles), None):
+        skipped.append(f"mode none: {cause}")
+        return []
+    usable = [size for size in huge if _has_mount(size, huge)]
+    skipped += [f"mode none, {size} pages: no hugetlbfs" for size in huge if size not in usable]
+    return [Variant("none", "uio", size) for size in usable]
+
+
+def _has_mount(size: str, huge: list[str]) -> bool:
+    block_sizes = [os.statvfs(mount).f_bsize for mount in sysfs.mount_points("hugetlbfs")]
+    return size in huge and memory.PAGE_BYTES[size] in block_sizes
+
+
+def binding_for(variant: Variant, home: binding.Binding) -> binding.Binding:
+    if variant.mode == "none":
+        return binding.to(binding.UIO, "identity")
+    return binding.to(binding.VFIO, home.domain)

@@ -1,0 +1,58 @@
+"""How `check` places its I/O, and judges what it finds on the drive afterwards."""
+
+import itertools
+import random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from made_up_machine import DRIVE
+from vfio_nvme.check import compare, engine, layout
+from vfio_nvme.check.medium import Medium
+from vfio_nvme.machine.nvme import Identity
+
+
+def medium(capacity, block_bytes=512):
+    return Medium(DRIVE, Identity("M", "S", "F"), 1, capacity, block_bytes, trims=True, zoned=False)
+
+
+@given(st.integers(1 << 13, 1 << 35), st.sampled_from([512, 4096, 16384]), st.integers(1, 30))
+def test_what_is_written_stays_apart_and_on_the_drive(blocks, block_bytes, wanted):
+    areas = layout.for_writing(medium(blocks * block_bytes, block_bytes), wanted)
+    extents = [extent for area in areas for extent in (*area.extents, area.trimmed)]
+    assert all(a.end <= b.offset for a, b in itertools.pairwise(areas))
+    assert all(a.end + layout.GUARD <= b.offset for a, b in itertools.pairwise(extents))
+    assert extents[-1].end + layout.GUARD <= areas[-1].end <= blocks * block_bytes
+    assert not any(each.offset % block_bytes or each.io_bytes % block_bytes for each in extents)
+
+
+def test_one_wrong_byte_anywhere_in_an_area_is_found():
+    area = layout.for_writing(medium(1 << 30), 2)[1]
+    before, blank = random.Random(1).randbytes(area.end - area.offset), bytes(area.trimmed.length)
+    after = bytearray(before)
+    for extent in area.extents:
+        after[extent.offset - area.offset : extent.end - area.offset] = engine.written(extent)
+    after[area.trimmed.offset - area.offset : area.trimmed.end - area.offset] = blank
+
+    def with_flipped(offset, trimmed=blank):
+        changed = bytearray(after)
+        changed[offset - area.offset] ^= 1
+        return " ".join(compare.writes(area, before, bytes(changed), trimmed))
+
+    assert not list(compare.writes(area, before, bytes(after), blank))
+    assert "writes of 28672 bytes" in with_flipped(area.extents[3].end - 1)
+    assert "outside every write" in with_flipped(area.extents[3].end)
+    assert "trim left data" in with_flipped(area.trimmed.offset)
+    assert with_flipped(area.trimmed.offset, trimmed=None) == ""
+    assert "outside every write" in with_flipped(area.trimmed.end, trimmed=None)
+
+
+@pytest.mark.parametrize("wrong", [{"serial": "X"}, {"model": "X"}, {"nsid": 2}, {"capacity": 0}])
+def test_other_identify_data_is_found(wrong):
+    def differences(seen):
+        outcome = engine.Outcome({}, {"end": seen}, seen["capacity"])
+        return list(compare.identify_data(medium(1 << 30), outcome))
+
+    right = {"serial": "S", "model": "M", "nsid": 1, "capacity": 1 << 30}
+    assert (differences(right), len(differences(right | wrong))) == ([], 1)
