@@ -8,7 +8,7 @@ import pytest
 from made_up_machine import ADDRESS, DRIVE, HOME
 from synthetic import tool
 from vfio_nvme.errors import ToolError
-from vfio_nvme.experiments import rig
+from vfio_nvme.experiments import drives
 from vfio_nvme.machine import (
     binding,
     doctor,
@@ -85,7 +85,7 @@ def test_bind_refuses_what_is_no_nvme_controller(capsys, tree, address, cause):
 
 
 def test_a_drive_that_changed_its_serial_gets_no_job(tree):
-    drive = rig.Drive(DRIVE, nvme.identity(DRIVE), 1, 1 << 20, 512, trims=True)
+    drive = drives.Drive(DRIVE, nvme.identity(DRIVE), 1, 1 << 20, 512, True, [0], [])
     # A regular file where the node should be is no target either.
     with pytest.raises(ToolError, match="lost its namespace"):
         drive.target()
