@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 
-from ..run.metrics import INSTRUCTIONS
+from ..run.metrics import DIRECTIONS, INSTRUCTIONS
 from . import charts, plots, scales
 from .charts import Chart
 from .intervals import Estimate
@@ -69,9 +69,15 @@ def _width(text: str) -> float:
     return float(max(size[0] for size in sizes)) / 10
 
 
+def _quantity(chart: Chart) -> str:
+    if chart.relative or chart.metric.unit == "instructions":
+        return "change" if chart.relative else "instructions"
+    return re.sub(f"^({'|'.join(DIRECTIONS)})_", "", chart.metric.column)
+
+
 def _scale(chart: Chart, column: Column) -> Scale:
-    """Charts share a scale if they show the same thing."""
-    alike = [each for each in column if each.axis == chart.axis or chart.relative]
+    """Charts share a scale if they show the same quantity, in whichever direction."""
+    alike = [each for each in column if _quantity(each) == _quantity(chart)]
     values = [estimate for each in alike for curve in each.curves for _, estimate in curve.values]
     values += [Estimate(mark.value) for each in alike for mark in each.published]
     values += [Estimate(top) for each in alike for top in plots.ceilings(each).values() if top]

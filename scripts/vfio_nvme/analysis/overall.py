@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from ..run.manifest import Point
 from ..run.metrics import Metric
 from . import phrases, words
+from .intervals import percent
 from .phrases import Finding, Names
 from .reading import Reading
 from .verdicts import BETTER, INCONCLUSIVE, SAME, WORSE, Verdict
@@ -46,6 +47,16 @@ def _extent(judged: _Judged) -> str:
     return ", ".join(parts)
 
 
+def _not_ruled_out(judged: _Judged) -> str:
+    ends = [end for _, _, verdict in judged for end in (verdict.ratio.low, verdict.ratio.high)]
+    known = [end for end in ends if end and 0.1 < end < 10]
+    if len(known) < len(ends):
+        return ", with too few rounds"
+    return (
+        f": its differences could be anything from {percent(min(known))} to {percent(max(known))}"
+    )
+
+
 def in_short(reading: Reading, experiments: Sequence[str], names: Names) -> Iterator[Finding]:
     """A sentence for each series, unless each has just one comparison anyway."""
     every = _by_series(reading, experiments)
@@ -71,7 +82,9 @@ def in_short(reading: Reading, experiments: Sequence[str], names: Names) -> Iter
                         f"{kind} {share}" + f" ({_extent(alike)})" * (kind != INCONCLUSIVE)
                     )
         unsure = all(verdict.kind == INCONCLUSIVE for _, _, verdict in judged)
-        claim = "has no conclusive result" if unsure else f"is {words.listed(parts)}"
+        claim = (
+            f"is inconclusive{_not_ruled_out(judged)}" if unsure else f"is {words.listed(parts)}"
+        )
         details.append(f"Against {against}, {name} {claim}.")
     yield Finding("In short:", details)
 

@@ -14,7 +14,7 @@ from . import iotlb, words
 from .intervals import percent
 from .reading import Reading
 from .shortfalls import shortfalls
-from .verdicts import BETTER, SAME, WORSE, Verdict
+from .verdicts import INCONCLUSIVE, SAME, Verdict
 
 AGREES, DIFFERS, CANNOT_TELL = "agrees", "differs", "cannot tell"
 IN_SHAPE = " in shape"
@@ -93,18 +93,18 @@ def capacities(name: str) -> list[int]:
 
 def _outcome(verdict: Verdict, least: float, most: float, *, emulated: bool) -> str:
     ratio = verdict.ratio
-    if ratio.low is None or ratio.high is None:
+    if verdict.kind == INCONCLUSIVE or ratio.low is None or ratio.high is None:
         return CANNOT_TELL
     low, high = 100 * (ratio.low - 1), 100 * (ratio.high - 1)
     apart = low > most + _LEEWAY or high < least - _LEEWAY
     close = least - verdict.margin_percent <= low and high <= most + verdict.margin_percent
-    moved = verdict.kind in (BETTER, WORSE)
+    moved = verdict.kind != SAME
     if least <= 0 <= most:
         return DIFFERS if moved and apart else AGREES if close else CANNOT_TELL
     if moved and (ratio.value > 1) == (least > 0):
         # An emulator can show the direction of an effect, but not its size.
         return AGREES if emulated else DIFFERS if apart else AGREES if close else CANNOT_TELL
-    return DIFFERS if (moved or verdict.kind == SAME) and apart else CANNOT_TELL
+    return DIFFERS if apart else CANNOT_TELL
 
 
 def _place(reading: Reading, point: Point) -> str:
@@ -135,7 +135,7 @@ def _change(reading: Reading, name: str, claim: dict[str, Any]) -> tuple[str, st
         high = max(ratio.high or ratio.value for _, ratio in alike)
         return (
             outcome,
-            f"Here all {len(alike)} intervals lie between {percent(low)} and {percent(high)}.",
+            f"Here the {len(alike)} intervals lie between {percent(low)} and {percent(high)}.",
         )
     point, ratio = max(alike, key=lambda each: abs(each[1].value - 1))
     reason = f"The difference here is {ratio.change()} {_place(reading, point)}."
