@@ -208,6 +208,10 @@ def test_in_the_lab_the_typical_turn_counts_and_on_hardware_every_pause_does():
     for emulated, expected in ((True, (0.9 + 0.45) / 2), (False, 369 / 600)):
         run = Run("run", replace(manifest, emulated=emulated), samples)
         assert run.ratios(static, METRICS["kiops"]) == [pytest.approx(expected)]
+    # A flush in every other turn is part of what a lazy series costs.
+    samples[0].row["unmaps_per_io"] = 1 / 256
+    run = Run("run", replace(manifest, emulated=True), samples)
+    assert run.ratios(static, METRICS["kiops"]) == [pytest.approx(369 / 600)]
 
 
 def test_each_binding_gets_lab_controllers_of_its_own():

@@ -27,6 +27,8 @@ _MOST_LOGGED_IOPS = {True: 100_000, False: 1_000_000}
 _FEWEST_LOG_ENTRIES = 1024
 # Whole flush queues, so that a lazy job's count does not depend on how fast it ran.
 _COUNTED_IOS = 2048
+# QEMU counts by writing a line to disk for each event.
+_TRACED_AT_MOST = {"number_ios": "16384", "runtime": "1s"}
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,8 @@ def _options(manifest: Manifest, job: Job) -> Options:
     if job.role == COUNTED and manifest.experiments[job.point.experiment].clock == INSTRUCTIONS:
         options.pop("runtime", None)
         options |= {"time_based": "0", "number_ios": str(_COUNTED_IOS)}
+    if job.role == COUNTED and manifest.emulated:
+        options = jobfile.capped(options, _TRACED_AT_MOST)
     if job.logged:
         # Growing the log in mid-run would stall the job.
         seconds = job.runtime or jobfile.duration(options.get("runtime", "0"))

@@ -49,7 +49,7 @@ def brackets(medians: Mapping[int, Sequence[float]]) -> list[tuple[int, int]]:
     }
     least = max(_SMALLEST_RISE_NS, 3 * math.sqrt(2) * error, max(rises.values(), default=0) / 4)
     risen = [bracket for bracket, rise in rises.items() if rise >= least]
-    return sorted(risen, key=lambda bracket: -rises[bracket])[:_MOST_BRACKETS]
+    return sorted(risen, key=lambda bracket: -rises[bracket])[: _MOST_BRACKETS if gaps else 1]
 
 
 def values_between(low: int, high: int, granule: int) -> list[int]:

@@ -65,6 +65,10 @@ class Sample:
 def _by_turns(sample: Sample, partner: Sample, metric: Metric) -> float | None:
     """The median over the cycles in which both had a turn."""
     column = "iops" if metric.column in _RATES else metric.column
+    unmaps = [each.row.get("unmaps_per_io") or 0 for each in (sample, partner)]
+    if column != "median_ns" and any(0 < share < 1 for share in unmaps):
+        # Unmapping in batches costs some turns much and others nothing, so no turn is typical.
+        return None
     ours, theirs = sample.turns.get(column, {}), partner.turns.get(column, {})
     ratios = [value / theirs[cycle] for cycle, value in ours.items() if cycle in theirs]
     together = sample.group == partner.group and len(ratios) >= _FEWEST_CYCLES
