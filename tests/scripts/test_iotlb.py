@@ -143,6 +143,17 @@ def test_a_count_at_the_edge_does_not_make_a_second_level():
     assert places(iotlb.analyse(series)) == [1008]
 
 
+def test_a_step_after_a_slow_rise_is_found_where_it_is():
+    """As in the lab, where a turn starts with a cold IOTLB and more of it misses as it fills."""
+    curve = {64: 0, 256: 0.01, 512: 0.04, 576: 0.06, 640: 0.07, 1024: 0.18, 2048: 0.18}
+    curve |= dict.fromkeys((704, 768, 832, 896, 960, 976, 992, 1008), 0.08)
+    g, found = random.Random(0), []
+    for _ in range(40):
+        series = {n: [5e4 * (1 + curve[n] + g.gauss(0, 0.025)) for _ in range(7)] for n in curve}
+        found.append(places(iotlb.analyse(series, 16, 0.01)))
+    assert found.count([1008]) >= 36
+
+
 def test_the_cost_is_for_one_translation():
     (step,) = iotlb.analyse({1: [1000], 2: [1000], 4: [2600], 8: [2600]}, 16).steps
     assert step.miss_ns == 100

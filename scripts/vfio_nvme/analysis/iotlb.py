@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
 
 import numpy as np
+from scipy.special import stdtrit
 from scipy.stats import kendalltau, mannwhitneyu
 
 from . import step_search
@@ -16,13 +17,14 @@ STEP, NO_STEP, INCONCLUSIVE = "step", "no step", "inconclusive"
 
 # Clocks tick in steps of up to 10 ns, so a smaller step can be rounding alone.
 _SMALLEST_STEP_NS = 15
-# "No step" rules out every step above the larger of these. A miss costs a read from memory.
-_MARGIN_NS, _MARGIN_SHARE = 50, 0.005
+# "No step" rules out this cost for each miss, that of a read from memory, kept within these
+# shares of the latency: an I/O's many misses can overlap.
+_MARGIN_NS, _MARGIN_SHARES = 50, (0.005, 0.02)
 # Noise that wanders about doubles it.
 _FALSE_STEPS = 0.015
 _SPIKE = 6
 _MOST_PLACES = 64
-_SOFT_TRIES, _POINTS_FOR_A_SOFT_STEP = 20, 6
+_SOFT_TRIES = 20
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,9 @@ def _holds_by_rank(series: Series, last_fit: int, level: float) -> bool:
 
 
 def _is_a_slope(levels: Levels, model: Sequence[Shape]) -> bool:
+    """With repeats, the noise that wanders stands for a slope, and a step can sit on top of it."""
+    if levels.freedom:
+        return False
     stepped = step_search.squares(levels, [shape.missing for shape in model])
     slopes = (levels.pages / levels.pages[-1], np.log(levels.pages))
     return len(levels.pages) > 2 and any(
@@ -110,10 +115,21 @@ def _steps(levels: Levels, model: Sequence[Shape], translations: int) -> tuple[S
     return tuple(steps)
 
 
+def _are_abrupt(levels: Levels, model: Sequence[Shape], level: float) -> bool:
+    """Whether each step stands out among the differences between neighbouring points."""
+    gaps, lasts = np.diff(levels.values), [shape.last for shape in model]
+    others = np.delete(gaps, lasts)
+    if not len(others) or not all(shape.sharp for shape in model):
+        return False
+    bar = -stdtrit(len(others), level / len(gaps) / len(model))
+    return bool(gaps[lasts].min() > bar * np.sqrt((others**2).mean()))
+
+
 def _is_proven(series: Series, levels: Levels, model: Sequence[Shape], level: float) -> bool:
     fit, soft = _fit(levels, model), sum(not shape.sharp for shape in model)
-    # With few points, several soft steps can trace any drift.
-    if soft and len(model) > 1 and len(series) < _POINTS_FOR_A_SOFT_STEP * len(model):
+    # With few points, several steps can trace any drift.
+    sparse = len(series) < step_search.DENSE
+    if sparse and len(model) > 1 and not _are_abrupt(levels, model, level):
         return False
     # The best of several places and shapes has to clear a higher bar than a single one would.
     tries = (len(series) - 1) * len(model) * (_SOFT_TRIES if soft else 1)
@@ -139,7 +155,8 @@ def _without_a_step(levels: Levels, likeliest: Sequence[Shape], translations: in
     rise = float(np.median(levels.values[-third:]) - np.median(levels.values[:third]))
     largest = max(float(fit.high.max()), rise, 0)
     ruled_out = round(largest, 1), round(100 * largest / typical, 2)
-    margin = max(_MARGIN_NS, _MARGIN_SHARE * typical)
+    least, most = (share * typical for share in _MARGIN_SHARES)
+    margin = max(_MARGIN_NS, least, min(_MARGIN_NS * translations, most))
     if largest <= margin:
         return Result(NO_STEP, (), *ruled_out)
     hint = _steps(levels, likeliest, translations)[0] if likeliest else None

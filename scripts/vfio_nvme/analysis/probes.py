@@ -48,8 +48,15 @@ def _probe(run: Run, points: list[Point], level: float) -> Probe:
     return Probe(first, medians, result, misses, seconds or None)
 
 
+def _weight(run: Run, point: Point) -> int:
+    """Most of the allowance goes to the probes that are likeliest to find the size."""
+    aliased = run.manifest.experiments[point.experiment].sweep == "translations"
+    return 6 if aliased and point.options.get("iommu_mode") != "none" else 1
+
+
 def probes(run: Run, experiment: str) -> list[Probe]:
     """An experiment's probes. All those of the run share one allowance for false steps."""
     found = list(_series(run))
     wanted = [points for points in found if points[0].experiment == experiment]
-    return [_probe(run, points, FALSE_STEPS / len(found)) for points in wanted]
+    total = sum(_weight(run, points[0]) for points in found)
+    return [_probe(run, each, FALSE_STEPS * _weight(run, each[0]) / total) for each in wanted]

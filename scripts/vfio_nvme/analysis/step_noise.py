@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import softmax, stdtr, stdtrit
+from scipy.special import logsumexp, softmax, stdtr, stdtrit
 
 Array = NDArray[np.float64]
 # Latency medians by number of pages; several where there were repeats.
@@ -71,10 +71,15 @@ class Heights:
     low: Array
     high: Array
     chance: Array
+    # By model. It compares models that have the same number of steps.
+    misfit: Array
 
 
 def _sizes(levels: Levels) -> tuple[Array, Array]:
-    """Variances to try, of the wandering and of a point's own offset, over that of one repeat."""
+    """Variances to try, over that of one repeat.
+
+    They are of the wandering from each point to the next, and of a point's own offset.
+    """
     count = len(levels.pages)
     # Two or three points cannot show either, so only a little is allowed for.
     most = 1 if count <= 3 else 1e6 if levels.freedom else 1e4
@@ -83,7 +88,12 @@ def _sizes(levels: Levels) -> tuple[Array, Array]:
     own = unit * np.exp(np.arange(-1.0, math.log(most), 2.0)) if levels.freedom else np.empty(0)
     slow = unit * np.exp(np.arange(math.log(1 / count**2), math.log(1 / count), 2.0))
     wander = np.concatenate([slow, wander])
-    return np.concatenate([wander, 0 * own]), np.concatenate([0 * wander, own])
+    # Latency can wander with time, alike between any two points, or with the number of pages.
+    gaps = np.diff(np.log(levels.pages))
+    spacings = [np.ones(count - 1), *([gaps / gaps.mean()] if gaps.max() > 2 * gaps.min() else [])]
+    moves = np.vstack([np.outer(wander, spacing) for spacing in spacings])
+    still = np.zeros((len(own), count - 1))
+    return np.vstack([moves, still]), np.concatenate([np.zeros(len(moves)), own])
 
 
 def _whiten(levels: Levels, columns: Array) -> tuple[Array, Array]:
@@ -94,8 +104,8 @@ def _whiten(levels: Levels, columns: Array) -> tuple[Array, Array]:
     wander, own = _sizes(levels)
     level = np.broadcast_to(columns[0], (len(wander), columns.shape[1]))
     doubt, determinant, surprises = own + 1 / levels.repeats[0], np.zeros(len(wander)), []
-    for row, repeats in zip(columns[1:], levels.repeats[1:], strict=True):
-        doubt, noise = doubt + wander, own + 1 / repeats
+    for row, repeats, move in zip(columns[1:], levels.repeats[1:], wander.T, strict=True):
+        doubt, noise = doubt + move, own + 1 / repeats
         total, surprise = doubt + noise, row - level
         surprises.append(surprise / np.sqrt(total)[:, None])
         level = level + (doubt / total)[:, None] * surprise
@@ -121,4 +131,4 @@ def heights(levels: Levels, shapes: Array) -> Heights:
     centre = (weight * value).sum(0)
     reach = stdtrit(freedom, 0.975) * np.sqrt((weight * (error**2 + (value - centre) ** 2)).sum(0))
     chance = (weight * stdtr(freedom, -value / error)).sum(0)
-    return Heights(centre, centre - reach, centre + reach, chance)
+    return Heights(centre, centre - reach, centre + reach, chance, -2 * logsumexp(-misfit / 2, 0))

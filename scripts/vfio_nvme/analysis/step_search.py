@@ -3,12 +3,15 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 
-from .step_noise import Array, Levels
+from .step_noise import Array, Levels, heights
 
 MOST_STEPS = 4
+# From this many points, a sweep shows the shape of each rise.
+DENSE = 48
 # A long sweep is searched at this many places first, and then around the best.
 _COARSE = 128
 # In units of misfit: a sharp step is the simplest story, so another has to be clearly better.
@@ -110,8 +113,26 @@ def _score(levels: Levels, model: Sequence[Shape]) -> float:
     return misfit + sum(each + _SOFT_PENALTY * (not shape.sharp) for shape in model)
 
 
+def _amid_drift(levels: Levels, shapes: Sequence[Shape]) -> list[tuple[float, Shape]]:
+    """Single rises with their misfits, best first, where the rest of the curve may wander.
+
+    Least squares alone would put a step that follows a slow rise in the middle of that rise.
+    """
+    fit = heights(levels, np.array([[shape.missing] for shape in shapes]))
+    rises = [
+        (float(misfit) + _SOFT_PENALTY * (not shape.sharp), shape)
+        for shape, misfit, height in zip(shapes, fit.misfit, fit.value[:, 0], strict=True)
+        if height > 0
+    ]
+    return sorted(rises, key=lambda rise: rise[0])
+
+
+def _every_sharp(levels: Levels) -> list[Shape]:
+    return [sharp(levels, last) for last in range(len(levels.pages) - 1)]
+
+
 def models(levels: Levels) -> list[list[Shape]]:
-    """The best set of rises of each number, likeliest first."""
+    """The best sets of rises, likeliest first."""
     found: dict[tuple[bytes, ...], list[Shape]] = {}
     # A soft shape can pass for two sharp steps and hide them, so those get a search of their own.
     for soft in (False, True):
@@ -123,11 +144,22 @@ def models(levels: Levels) -> list[list[Shape]]:
                 model = _Candidates(levels, _places(levels, model), soft=soft).settle(model)
             model.sort(key=lambda shape: shape.last)
             found[tuple(shape.missing.tobytes() for shape in model)] = model
-    return sorted(found.values(), key=lambda model: _score(levels, model))
+    ranked = sorted(found.values(), key=lambda model: _score(levels, model))
+    if len(levels.pages) >= DENSE:
+        return ranked
+    soft_ones = [model[0] for model in ranked if len(model) == 1 and not model[0].sharp]
+    singles = [shape for _, shape in _amid_drift(levels, _every_sharp(levels) + soft_ones)]
+    # The best sharp one, after any soft one that beats it.
+    count = next((n + 1 for n, shape in enumerate(singles) if shape.sharp), len(singles))
+    several = takewhile(lambda model: len(model) > 1, ranked)
+    return [*several, *([shape] for shape in singles[:count])]
 
 
 def plausible_places(levels: Levels, model: Sequence[Shape], step: Shape) -> list[int]:
     """Where else the step fits nearly as well."""
+    if len(model) == 1 and len(levels.pages) < DENSE:
+        rises = _amid_drift(levels, [step, *_every_sharp(levels)])
+        return [step.last, *(s.last for misfit, s in rises if misfit <= rises[0][0] + _PLAUSIBLE)]
     candidates = _Candidates(levels, _places(levels, [step]), soft=True)
     scores = candidates.scores([shape for shape in model if shape is not step])
     near = np.flatnonzero((scores < np.inf) & (scores <= scores.min() + _PLAUSIBLE))
