@@ -2,6 +2,7 @@
 
 #include "base/units.h"
 #include "dma/policies.h"
+#include "message.h"
 #include "nvme/spec.h"
 
 #define OPTION(option, kind, field, text)                                             \
@@ -14,8 +15,18 @@
 		.ival = (word), .oval = (value), .help = (text) \
 	}
 
+/* fio would read a mix such as write:zeroes as its first word. */
+static int refuse_mixed_writes(void *options, const char *text)
+{
+	(void)options;
+	if (!strpbrk(text, ":,"))
+		return 0;
+	message_print("the engine cannot honour a mix of commands in write_mode. Name one.");
+	return 1;
+}
+
 /* clang-format off */
-struct fio_option engine_option_table[] = {
+static const struct fio_option own_options[] = {
 	{ OPTION("iommu_mode", STR, iommu_mode,
 		 "How buffers are mapped for DMA") },
 	{ OPTION("iommu_backend", STR, iommu_backend,
@@ -94,7 +105,7 @@ struct fio_option engine_option_table[] = {
 		 "Take turns of this length with the concurrent jobs that also set it"),
 	  .def = "0", .is_time = 1 },
 	{ OPTION("stats_file", STR_STORE, stats_file,
-		 "Append one line of JSON for each job and target to this file") },
+		 "Append one line of JSON for each job and target to this file; - is stdout") },
 	{ OPTION("footprint_file", STR_STORE, footprint_file,
 		 "Run nothing, and write the memory and queues that the jobs need to this file") },
 	{ OPTION("readfua", BOOL, readfua,
@@ -105,13 +116,20 @@ struct fio_option engine_option_table[] = {
 	  .def = "0" },
 	{ OPTION("write_mode", STR, write_opcode,
 		 "The command that a write becomes"),
-	  .def = "write",
+	  .def = "write", .cb = refuse_mixed_writes,
 	  .posval = {
 		CHOICE("write", NVME_WRITE, "Write"),
 		CHOICE("uncor", NVME_WRITE_UNCORRECTABLE, "Write Uncorrectable"),
 		CHOICE("zeroes", NVME_WRITE_ZEROES, "Write Zeroes"),
 		CHOICE("verify", NVME_VERIFY, "Verify"),
+		CHOICE("zone_append", NVME_ZONE_APPEND, "Zone Append"),
 	  } },
+	{ OPTION("zone_append", BOOL, zone_append,
+		 "The same as write_mode=zone_append"),
+	  .def = "0" },
+	{ OPTION("initial_zone_reset", BOOL, initial_zone_reset,
+		 "Erase every zone of the job's namespaces before any job starts"),
+	  .def = "0" },
 	{ OPTION("deac", BOOL, deac,
 		 "Let write_mode=zeroes deallocate"),
 	  .def = "0" },
@@ -126,7 +144,7 @@ struct fio_option engine_option_table[] = {
 		 "Describe buffers with SGLs, not PRPs"),
 	  .def = "0" },
 	{ OPTION("md_per_io_size", INT, md_per_io_size,
-		 "Size of each I/O's buffer for separate metadata"),
+		 "The most separate metadata in one I/O (default: as much as it needs)"),
 	  .def = "0" },
 	{ OPTION("pi_act", BOOL, pi_act,
 		 "1: the controller makes protection information; 0: the engine does"),
@@ -139,14 +157,21 @@ struct fio_option engine_option_table[] = {
 	{ OPTION("apptag_mask", INT, apptag_mask,
 		 "The bits of the application tag that are checked"),
 	  .def = "0xffff", .maxval = 0xffff },
-	{ .name = NULL },
 };
 /* clang-format on */
+
+/* fio takes a row without a name as the end. */
+struct fio_option engine_option_table[COUNT_OF(own_options) + FOREIGN_OPTION_COUNT + 1];
 
 void engine_options_complete(void)
 {
 	struct fio_option *mode = &engine_option_table[0];
 
+	if (mode->name)
+		return;
+	memcpy(engine_option_table, own_options, sizeof(own_options));
+	foreign_options_describe(&engine_option_table[COUNT_OF(own_options)],
+				 offsetof(struct engine_options, foreign));
 	mode->def = dma_policies[0]->name;
 	for (unsigned int i = 0; dma_policies[i]; i++)
 		mode->posval[i] =

@@ -1,7 +1,7 @@
 /* The options as fio parses them. Where 0 is not a valid value, it means "not given". */
 #pragma once
 
-#include "fio_compat.h"
+#include "foreign_options.h"
 
 struct engine_options {
 	void *pad;		 /* fio overwrites it */
@@ -19,9 +19,12 @@ struct engine_options {
 	unsigned int readfua, writefua, write_opcode, deac, verify_opcode, enable_sgl;
 	unsigned int md_per_io_size, pi_act, apptag, apptag_mask;
 	char *pi_chk;
+	unsigned int zone_append, initial_zone_reset;
+	struct foreign_value foreign[FOREIGN_OPTION_COUNT];
 };
 
 extern struct fio_option engine_option_table[];
 
-/* Fills in the values of iommu_mode, before fio first reads the table. */
+/* Fills in the values of iommu_mode and the other engines' options, before fio first reads the
+ * table. */
 void engine_options_complete(void);

@@ -40,12 +40,26 @@
 #define io_u_trim_ranges(io_u) 1U
 #endif
 
+#ifdef HAVE_FIO_FDP
+#define PLACEMENT_HOOK(function) .fdp_fetch_ruhs = (function),
+#define io_u_placement_id(io_u) ((uint16_t)(io_u)->dspec)
+#else
+#define PLACEMENT_HOOK(function)
+#define io_u_placement_id(io_u) 0
+#endif
+
+/* From 3.38 fio asks for the number of placement ids first, and then says how many it takes. */
 #if defined(HAVE_FIO_DATA_PLACEMENT)
-#define job_places_data(td) ((td)->o.fdp || (td)->o.dp_type)
+#define job_places_data(td) ((td)->o.dp_type == FIO_DP_FDP)
+#define job_uses_streams(td) ((td)->o.dp_type == FIO_DP_STREAMS)
+#define placement_room(info) ((info)->nr_ruhs)
 #elif defined(HAVE_FIO_FDP)
 #define job_places_data(td) ((td)->o.fdp)
+#define job_uses_streams(td) false
+#define placement_room(info) 128U
 #else
 #define job_places_data(td) false
+#define job_uses_streams(td) false
 #endif
 
 #ifdef HAVE_FIO_RAMP_PERIOD

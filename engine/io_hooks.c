@@ -1,5 +1,6 @@
 #include "io_hooks.h"
 
+#include "append.h"
 #include "message.h"
 
 static COLD void pass_on_error(struct job *job, const struct io_request *request)
@@ -77,6 +78,9 @@ static NOINLINE enum fio_q_status queue_unusual(struct job *job, struct io_u *io
 		return FIO_Q_COMPLETED;
 	request->op = (uint8_t)job_op_for(job, io_u);
 	request->range_count = io_u_trim_ranges(io_u);
+	io_set_placement_id(request, io_u_placement_id(io_u));
+	if (job->plan.config.write_opcode == NVME_ZONE_APPEND)
+		append_redirect(job, io_u);
 	if (request->op == IO_FLUSH && must_wait_for_flush(job->td))
 		return flush_and_wait(job, request);
 	job->queued[job->queued_count++] = request;

@@ -17,6 +17,12 @@ void job_set_paused(struct thread_data *td, bool paused)
 	io_set_paused(job->session, paused);
 }
 
+bool job_verifies_with(const struct job *job, const struct io_u *io_u)
+{
+	return io_u->ddir == DDIR_READ && !(io_u->flags & IO_U_F_TRIMMED) &&
+	       (io_u->flags & IO_U_F_VER_LIST || !td_rw(job->td));
+}
+
 enum io_op job_op_for(const struct job *job, const struct io_u *io_u)
 {
 	static_assert(IO_READ == (int)DDIR_READ && IO_WRITE == (int)DDIR_WRITE &&
@@ -25,9 +31,7 @@ enum io_op job_op_for(const struct job *job, const struct io_u *io_u)
 
 	if (ddir_sync(io_u->ddir))
 		return IO_FLUSH;
-	/* These are the reads that fio verifies, less those that it expects to be trimmed. */
-	if (io_u->ddir == DDIR_READ && job->plan.config.does[IO_COMPARE] &&
-	    !(io_u->flags & IO_U_F_TRIMMED) && (io_u->flags & IO_U_F_VER_LIST || !td_rw(job->td)))
+	if (job->plan.config.does[IO_COMPARE] && job_verifies_with(job, io_u))
 		return IO_COMPARE;
 	return (enum io_op)io_u->ddir;
 }

@@ -18,6 +18,7 @@ struct job {
 	struct io_report *reports; /* for each lane, once the session is closed */
 	void *scratch;
 	size_t scratch_bytes;
+	void *moved_appends; /* a tsearch tree; see append.h */
 	struct vn_error failure;
 };
 
@@ -26,5 +27,8 @@ void job_stop(struct job *job, const struct vn_error *error);
 
 /* Stops or restarts whatever the job would do in the background. */
 void job_set_paused(struct thread_data *td, bool paused);
+
+/* Whether this is a read of written data that fio will verify. */
+bool job_verifies_with(const struct job *job, const struct io_u *io_u);
 
 enum io_op job_op_for(const struct job *job, const struct io_u *io_u);

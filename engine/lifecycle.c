@@ -1,10 +1,12 @@
 #include "lifecycle.h"
 
+#include "append.h"
 #include "io_hooks.h"
 #include "message.h"
 #include "plan.h"
 #include "preflight.h"
 #include "stats.h"
+#include "summary.h"
 
 /* Ends a job that sleeps, as fio's own signal handler does. It finds the cause when it wakes. */
 static void wake(void *context, int code)
@@ -32,6 +34,15 @@ static int attach_files(struct job *job, struct vn_error *error)
 	return 0;
 }
 
+static unsigned int count_plain_ddirs(const struct thread_data *td, const struct io_config *config)
+{
+	bool appends = config->write_opcode == NVME_ZONE_APPEND;
+
+	if (config->does[IO_COMPARE] || (appends && td->o.verify != VERIFY_NONE))
+		return 0;
+	return appends || config->nvme.places_data ? DDIR_READ + 1 : DDIR_WRITE + 1;
+}
+
 static int start(struct job *job, struct vn_error *error)
 {
 	if (!job->td->o.use_thread)
@@ -40,7 +51,7 @@ static int start(struct job *job, struct vn_error *error)
 		return -1;
 	const struct io_config *config = &job->plan.config;
 
-	job->plain_ddirs = config->does[IO_COMPARE] ? 0 : DDIR_WRITE + 1;
+	job->plain_ddirs = count_plain_ddirs(job->td, config);
 	job->queued = cache_aligned_alloc(config->depth * sizeof(struct io_request *));
 	job->events = cache_aligned_alloc(config->depth * sizeof(struct io_request *));
 	job->reports = calloc(job->plan.lane_count + 1, sizeof(*job->reports));
@@ -69,11 +80,14 @@ static void destroy(struct job *job, bool ran)
 		drain_job(job);
 	if (job->session)
 		close_session(job);
+	if (ran)
+		summary_print(job);
 	if (ran && stats_write(job, &error))
 		job_stop(job, &error);
 	/* A tolerated error after the failure would have cleared it. */
 	if (job->failure.code)
 		td_verror(job->td, job->failure.code, ENGINE_NAME);
+	append_forget(job);
 	io_plan_free(&job->plan);
 	free(job->reports);
 	free(job->queued);

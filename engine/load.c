@@ -4,6 +4,7 @@
 #include "identity.h"
 #include "io_hooks.h"
 #include "lifecycle.h"
+#include "placement.h"
 #include "preflight.h"
 #include "start_barrier.h"
 #include "turns.h"
@@ -70,6 +71,7 @@ static struct ioengine_ops hooks = {
 	.get_max_open_zones = zones_max_open,
 	FINISH_ZONE_HOOK(zones_finish)
 	MAX_ACTIVE_ZONES_HOOK(zones_max_active)
+	PLACEMENT_HOOK(placement_fetch)
 };
 /* clang-format on */
 

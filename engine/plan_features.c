@@ -1,5 +1,6 @@
 #include "plan_features.h"
 
+#include "engine_options.h"
 #include "nvme/queue.h"
 
 #define MAX_DEPTH (NVME_MAX_COMMANDS - 1)
@@ -11,7 +12,7 @@ int plan_check_fio_features(struct thread_data *td, struct vn_error *error)
 		bool used;
 		const char *option, *remedy;
 	} features[] = {
-		{ fio_option_is_set(o, mem_type), "iomem",
+		{ o->mem_type != MEM_MALLOC, "iomem",
 		  "The engine allocates the buffers: use dma_page_size=4k, 2m or 1g." },
 		{ o->directory, "directory", "Targets are PCI addresses; remove it." },
 		{ o->opendir, "opendir", "Targets are PCI addresses; use filename." },
@@ -27,12 +28,15 @@ int plan_check_fio_features(struct thread_data *td, struct vn_error *error)
 		  "Buffers are sized from the whole log; remove it." },
 		{ o->bs_unaligned, "bs_unaligned", "A drive takes whole blocks; remove it." },
 		{ o->oatomic, "atomic", "Remove it." },
-		{ fio_option_is_set(o, write_hint), "write_hint", "Remove it." },
-		{ fio_option_is_set(o, ioprio) || fio_option_is_set(o, ioprio_class),
-		  "prio or prioclass", "All queues have the same priority; remove it." },
-		{ o->ioscheduler, "ioscheduler",
+		{ o->write_hint > RWH_WRITE_LIFE_NONE, "write_hint", "Remove it." },
+		{ o->ioprio || o->ioprio_class, "prio or prioclass",
+		  "All queues have the same priority; remove it." },
+		{ o->ioscheduler && strcmp(o->ioscheduler, "none") != 0, "ioscheduler",
 		  "The kernel's block layer is not used; remove it." },
-		{ job_places_data(td), "data placement (fdp)", "Use io_uring_cmd for it." },
+		{ job_uses_streams(td), "dataplacement=streams",
+		  "Use dataplacement=fdp, or io_uring_cmd." },
+		{ job_places_data(td) && o->read_iolog_file, "fdp with read_iolog",
+		  "fio gives replayed writes no placement id; remove one of them." },
 	};
 
 	for (size_t i = 0; i < COUNT_OF(features); i++)
@@ -43,5 +47,5 @@ int plan_check_fio_features(struct thread_data *td, struct vn_error *error)
 		return vn_fail(error, EINVAL,
 			       "iodepth=%u is above the engine's limit of %u. Lower it.",
 			       o->iodepth, MAX_DEPTH);
-	return 0;
+	return foreign_options_check(td, ((const struct engine_options *)td->eo)->foreign, error);
 }

@@ -70,7 +70,7 @@ static int check_metadata(const struct engine_options *e, const struct io_config
 	const struct nvme_format *format = &lane->format;
 	uint64_t bytes = config->max_transfer / format->block_bytes * format->metadata_bytes;
 
-	if (bytes <= e->md_per_io_size)
+	if (!e->md_per_io_size || bytes <= e->md_per_io_size)
 		return 0;
 	return vn_fail(error, EINVAL,
 		       "namespace %u has %u bytes of separate metadata for each block. "
@@ -91,6 +91,7 @@ static int check_format(const struct thread_data *td, const struct io_config *co
 		  "keeps protection information inside the buffer, where it would overwrite "
 		  "verify's data. Remove verify, and use pi_chk=GUARD." },
 		{ ns->zone_blocks && config->does[IO_WRITE] && td_random(td) &&
+			  config->write_opcode != NVME_ZONE_APPEND &&
 			  td->o.zone_mode != ZONE_MODE_ZBD,
 		  "is zoned, and cannot be written at random. Set zonemode=zbd." },
 		{ td->o.zone_mode == ZONE_MODE_ZBD && lane->format.block_bytes % 512,

@@ -82,11 +82,21 @@ static int check_contradictions(const struct thread_data *td, const struct io_co
 	const struct engine_options *e = td->eo;
 	bool verifies = td->o.verify != VERIFY_NONE,
 	     pattern = td->o.verify == VERIFY_PATTERN_NO_HDR;
-	bool writes_no_data = config->does[IO_WRITE] && e->write_opcode != NVME_WRITE;
+	bool appends = config->write_opcode == NVME_ZONE_APPEND;
+	bool writes_no_data = config->does[IO_WRITE] && e->write_opcode != NVME_WRITE && !appends;
 	const struct {
 		bool broken;
 		const char *text;
 	} rules[] = {
+		{ e->zone_append && !appends,
+		  "zone_append and this write_mode name different commands. Remove one of them." },
+		{ e->initial_zone_reset && !td->o.filename && !td->o.replay_redirect,
+		  "initial_zone_reset needs to know its target from the start. Set filename." },
+		{ e->initial_zone_reset && read_only,
+		  "initial_zone_reset erases the namespace, which --readonly forbids. Remove it." },
+		{ config->nvme.places_data && config->does[IO_WRITE] &&
+			  config->write_opcode != NVME_WRITE,
+		  "data placement needs plain writes. Remove write_mode and zone_append." },
 		{ e->deac && e->write_opcode != NVME_WRITE_ZEROES,
 		  "deac needs write_mode=zeroes. Remove one of them." },
 		{ e->writefua && e->write_opcode == NVME_WRITE_UNCORRECTABLE,
@@ -123,7 +133,8 @@ static struct io_config config_of(struct thread_data *td)
 	return (struct io_config){
 		.depth = o->iodepth,
 		.trim_ranges = job_trim_ranges(td),
-		.write_opcode = e->write_opcode,
+		.write_opcode = e->zone_append && e->write_opcode == NVME_WRITE ? NVME_ZONE_APPEND :
+										  e->write_opcode,
 		.nvme = { .protection = { .by_controller = e->pi_act,
 					  .application_tag = (uint16_t)e->apptag,
 					  .application_mask = (uint16_t)e->apptag_mask },
@@ -131,8 +142,10 @@ static struct io_config config_of(struct thread_data *td)
 			  /* That is what O_SYNC becomes in the kernel's driver. */
 			  .write_fua = e->writefua || o->sync_io,
 			  .deallocate_zeroes = e->deac,
+			  .places_data = job_places_data(td),
 			  .sgl = e->enable_sgl },
 		.manages_zones = o->zone_mode == ZONE_MODE_ZBD,
+		.resets_zones = e->initial_zone_reset,
 		.dma = { .policy = dma_policies[e->iommu_mode],
 			 .max_run = e->map_batch ? (uint32_t)larger(o->iodepth_batch, 1) : 0,
 			 .aliases = e->dma_aliases,

@@ -4,9 +4,11 @@
 #include "footprint_file.h"
 #include "identity.h"
 #include "message.h"
+#include "placement.h"
 #include "plan.h"
 #include "stats.h"
 #include "turns_match.h"
+#include "zones.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static bool checked;
@@ -33,7 +35,8 @@ static int check_group(unsigned int *next, struct io_plan *plans, const struct i
 			break;
 		count++;
 		result = stats_check_file(((const struct engine_options *)td->eo)->stats_file,
-					  error);
+					  error) ||
+			 placement_prepare(&plans[count - 1], error);
 	} while (!result && *next < thread_number && !tnumber_to_td(*next)->o.stonewall);
 
 	if (!result)
@@ -41,6 +44,20 @@ static int check_group(unsigned int *next, struct io_plan *plans, const struct i
 	while (count)
 		io_plan_free(&plans[--count]);
 	return result;
+}
+
+static void note_ignored_options(void)
+{
+	bool given[FOREIGN_OPTION_COUNT] = { false };
+
+	for (unsigned int i = 0; i < thread_number; i++) {
+		const struct thread_data *td = tnumber_to_td(i);
+
+		if (td->io_ops == engine_ops)
+			foreign_options_mark(((const struct engine_options *)td->eo)->foreign,
+					     given);
+	}
+	foreign_options_note(given);
 }
 
 static int check_all_jobs(struct vn_error *error)
@@ -55,7 +72,11 @@ static int check_all_jobs(struct vn_error *error)
 		result = check_group(&next, plans, pointers, error);
 	free(plans);
 	free(pointers);
-	return result;
+	if (result)
+		return result;
+	note_ignored_options();
+	/* Last, so that a run which is refused erases nothing. */
+	return zones_reset_initially(error);
 }
 
 void preflight_describe_file(struct fio_file *file, const struct io_lane_plan *lane)
@@ -133,6 +154,14 @@ static void replace_files(struct thread_data *td, const struct io_plan *plan)
 		resize_file_distribution(td);
 }
 
+/* fio refuses any iomem= beside an engine's own buffers, even its default. */
+static void forget_default_iomem(struct thread_data *td)
+{
+	size_t row = (size_t)(fio_option_find("iomem") - fio_options);
+
+	td->o.set_options[row / 64] &= ~(UINT64_C(1) << row % 64);
+}
+
 static int prepare(struct thread_data *td, struct vn_error *error)
 {
 	struct io_plan plan;
@@ -145,6 +174,7 @@ static int prepare(struct thread_data *td, struct vn_error *error)
 	prepared[td->thread_number] = true;
 	/* Nothing is cached, and fio's zone code insists on hearing so. */
 	td->o.odirect = 1;
+	forget_default_iomem(td);
 	/* A log that fio has already read refers to the files by their numbers. */
 	if (td->o.read_iolog_file && !td->o.create_serialize)
 		return 0;

@@ -65,6 +65,8 @@ static void put_settings(FILE *line, const struct job *job, const struct io_lane
 	json_put_number(line, "queue_size", lane->queue.entries);
 	json_put_number(line, "jobs_per_queue", config->jobs_per_queue);
 	json_put_text(line, "sq_doorbell", config->ring_at_submit ? "commit" : "deferred");
+	json_put_number(line, "zone_append", lane->operations[IO_WRITE].opcode == NVME_ZONE_APPEND);
+	json_put_number(line, "fdp", !!(lane->operations[IO_WRITE].control & NVME_DATA_PLACEMENT));
 }
 
 static void put_counters(FILE *line, const struct job *job, const struct io_report *report)
@@ -100,9 +102,25 @@ static int append(const char *path, const char *text, size_t bytes, struct vn_er
 		       path, strerror(code));
 }
 
+/* A server's standard output is of no use to anyone, so there the lines go to the client. */
+static int print(const char *text, size_t bytes, struct vn_error *error)
+{
+	if (is_backend)
+		log_info_buf(text, bytes);
+	else if (fwrite(text, 1, bytes, stdout) < bytes || fflush(stdout))
+		return vn_fail(error, errno, "cannot write the stats to standard output: %s.",
+			       strerror(errno));
+	return 0;
+}
+
+static bool is_standard_output(const char *path)
+{
+	return !strcmp(path, "-");
+}
+
 int stats_check_file(const char *path, struct vn_error *error)
 {
-	return path ? append(path, "", 0, error) : 0;
+	return path && !is_standard_output(path) ? append(path, "", 0, error) : 0;
 }
 
 int stats_write(const struct job *job, struct vn_error *error)
@@ -123,7 +141,9 @@ int stats_write(const struct job *job, struct vn_error *error)
 		turns_put_stats(lines, job->td);
 		put_counters(lines, job, &job->reports[i]);
 	}
-	int result = fclose(lines) ? vn_out_of_memory(error) : append(path, text, bytes, error);
+	int result = fclose(lines)	      ? vn_out_of_memory(error) :
+		     is_standard_output(path) ? print(text, bytes, error) :
+						append(path, text, bytes, error);
 	free(text);
 	return result;
 }

@@ -1,5 +1,7 @@
 #include "zones.h"
 
+#include "engine_options.h"
+#include "identity.h"
 #include "job.h"
 #include "message.h"
 #include "plan.h"
@@ -132,4 +134,52 @@ int zones_reset(struct thread_data *td, struct fio_file *file, uint64_t offset, 
 int zones_finish(struct thread_data *td, struct fio_file *file, uint64_t offset, uint64_t bytes)
 {
 	return manage(td, file, offset, bytes, NVME_ZONE_FINISH);
+}
+
+/* The namespaces that have been reset, each of which many jobs may name. */
+struct reset_list {
+	const struct nvme_namespace **items;
+	size_t count;
+};
+
+static int reset_once(const struct io_plan *plan, unsigned int index, struct reset_list *done,
+		      struct vn_error *error)
+{
+	const struct io_lane_plan *lane = &plan->lanes[index];
+
+	for (size_t i = 0; i < done->count; i++)
+		if (done->items[i] == lane->ns)
+			return 0;
+	void *items =
+		reallocarray(done->items, done->count + 1, sizeof(const struct nvme_namespace *));
+	if (!items)
+		return vn_out_of_memory(error);
+	done->items = items;
+	done->items[done->count++] = lane->ns;
+	if (!io_reset_all_zones(plan, index, error))
+		return 0;
+	vn_error_name(error, lane->probe->facts.address.name);
+	return -1;
+}
+
+int zones_reset_initially(struct vn_error *error)
+{
+	struct reset_list done = { 0 };
+	int result = 0;
+
+	for (unsigned int i = 0; !result && i < thread_number; i++) {
+		struct thread_data *td = tnumber_to_td(i);
+		struct io_plan plan = { 0 };
+
+		if (td->io_ops != engine_ops ||
+		    !((const struct engine_options *)td->eo)->initial_zone_reset)
+			continue;
+		result = plan_job(td, false, &plan, error);
+		for (unsigned int lane = 0; !result && lane < plan.lane_count; lane++)
+			if (plan.lanes[lane].ns->zone_blocks)
+				result = reset_once(&plan, lane, &done, error);
+		io_plan_free(&plan);
+	}
+	free(done.items);
+	return result;
 }

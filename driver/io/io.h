@@ -33,6 +33,7 @@
 #include "dma/policies.h"
 #include "io/probe.h"
 #include "nvme/io.h"
+#include "nvme/placement.h"
 #include "nvme/zones.h"
 
 enum io_op {
@@ -53,6 +54,7 @@ struct io_config {
 	enum nvme_io_opcode write_opcode;
 	struct nvme_io_settings nvme;
 	bool manages_zones;
+	bool resets_zones; /* the front end will call io_reset_all_zones before it opens */
 
 	struct dma_settings dma; /* with `max_run` at 0, buffers are not laid out for batches */
 	enum iommu_choice backend;
@@ -119,7 +121,8 @@ struct io_request {
 	void *owner;
 	bool mark;
 
-	/* Set before io_submit. A flush needs no range. */
+	/* Set before io_submit. A flush needs no range, and an append's offset is its zone's start.
+	 */
 	uint8_t op;
 	struct io_lane *lane;
 	uint64_t offset, bytes;
@@ -154,6 +157,14 @@ struct io_session *io_open(const struct io_plan *plan, void (*wake)(void *contex
 
 struct io_lane *io_lane(struct io_session *session, unsigned int index);
 struct io_request *io_request(struct io_session *session, uint32_t tag); /* below `depth` */
+
+const struct io_lane_plan *io_plan_of(const struct io_lane *lane);
+
+/* Before io_submit, for a write of a session with `places_data`. */
+static inline void io_set_placement_id(struct io_request *request, uint16_t id)
+{
+	request->io.extras.placement_id = id;
+}
 
 static inline void *io_buffer(const struct io_request *request)
 {
@@ -212,3 +223,8 @@ int io_report_zones(const struct io_plan *plan, unsigned int lane, uint64_t lba,
 		    struct nvme_zone *zones, unsigned int count, struct vn_error *error);
 int io_manage_zones(const struct io_plan *plan, unsigned int lane, struct nvme_range range,
 		    enum nvme_zone_action action, struct vn_error *error);
+int io_reset_all_zones(const struct io_plan *plan, unsigned int lane, struct vn_error *error);
+
+/* This needs no session either. */
+int io_list_placement_ids(const struct io_plan *plan, unsigned int lane,
+			  struct nvme_placement_ids *list, struct vn_error *error);

@@ -248,6 +248,11 @@ struct io_lane *io_lane(struct io_session *session, unsigned int index)
 	return &session->lanes[index];
 }
 
+const struct io_lane_plan *io_plan_of(const struct io_lane *lane)
+{
+	return &lane->plan;
+}
+
 struct io_request *io_request(struct io_session *session, uint32_t tag)
 {
 	return &session->requests[tag];

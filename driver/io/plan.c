@@ -122,7 +122,7 @@ static int choose_namespace(const struct io_config *config, uint64_t nsid,
 			       "namespace %" PRIu64 " is not active. Choose from: %.250s.", nsid,
 			       list_active(probe).text);
 	if (!nsid && probe->namespace_count > 1 &&
-	    (config->does[IO_WRITE] || config->does[IO_TRIM]))
+	    (config->does[IO_WRITE] || config->does[IO_TRIM] || config->resets_zones))
 		return vn_fail(error, EINVAL,
 			       "several namespaces are active (%.250s), and the job writes. "
 			       "Name one with nsid= or filename=%s/NSID.",

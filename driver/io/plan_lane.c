@@ -28,13 +28,18 @@ static int check_features(const struct io_config *config, const struct io_lane_p
 {
 	const struct nvme_namespace *ns = lane->ns;
 	const struct nvme_protection *protection = &config->nvme.protection;
+	bool appends = config->does[IO_WRITE] && config->write_opcode == NVME_ZONE_APPEND;
 	const struct {
 		bool broken;
 		const char *text;
 	} rules[] = {
 		{ config->nvme.sgl && !lane->probe->info.sgl,
 		  "is on a controller without SGLs. Remove enable_sgl." },
-		{ ns->write_protected && (config->does[IO_WRITE] || config->does[IO_TRIM]),
+		{ appends && !ns->zone_blocks, "has no zones to append to. Remove zone_append." },
+		{ appends && !lane->probe->info.max_append_bytes,
+		  "is on a controller without Zone Append. Remove zone_append, and set iodepth=1." },
+		{ ns->write_protected &&
+			  (config->does[IO_WRITE] || config->does[IO_TRIM] || config->resets_zones),
 		  "is write-protected. Run a job that only reads." },
 		{ protection->checks && !ns->protection_type,
 		  "has no protection information. Remove pi_chk." },

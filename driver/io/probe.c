@@ -3,10 +3,18 @@
 #include <stdlib.h>
 
 #include "io/device.h"
-#include "nvme/admin.h"
+#include "nvme/zones.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct io_probe *probes;
+
+static bool has_zones(const struct io_probe *probe)
+{
+	for (unsigned int i = 0; i < probe->namespace_count; i++)
+		if (probe->namespaces[i].ns.zone_blocks)
+			return true;
+	return false;
+}
 
 static struct io_probe *describe(struct nvme_controller *controller, struct vn_error *error)
 {
@@ -29,6 +37,10 @@ static struct io_probe *describe(struct nvme_controller *controller, struct vn_e
 	for (int i = 0; i < count; i++)
 		nvme_identify_namespace(controller, ids[i], &probe->namespaces[i].ns,
 					&probe->namespaces[i].unusable);
+	if (has_zones(probe) && nvme_identify_append(controller, &probe->info, error)) {
+		free(probe);
+		return NULL;
+	}
 	return probe;
 }
 

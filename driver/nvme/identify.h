@@ -33,6 +33,7 @@ struct nvme_controller_info {
 	/* 0 where the controller states no limit. */
 	uint64_t max_verify_bytes, max_zeroes_bytes, max_uncorrectable_bytes;
 	uint64_t max_trim_ranges, max_range_blocks, max_trim_blocks;
+	uint64_t max_append_bytes; /* from nvme_identify_append; 0 without Zone Append */
 };
 
 struct nvme_namespace {

@@ -15,6 +15,7 @@ static const struct {
 	{ NVME_WRITE_ZEROES, NVME_HAS_WRITE_ZEROES, "Write Zeroes" },
 	{ NVME_DATASET_MANAGEMENT, NVME_HAS_DATASET_MANAGEMENT, "Dataset Management" },
 	{ NVME_VERIFY, NVME_HAS_VERIFY, "Verify" },
+	{ NVME_ZONE_APPEND, 0, "Zone Append" },
 };
 
 struct nvme_format nvme_format_of(const struct nvme_namespace *ns,
@@ -52,7 +53,13 @@ static uint32_t control_bits(enum nvme_io_opcode opcode, const struct nvme_names
 	case NVME_READ:
 		return read_fua | checks | action;
 	case NVME_WRITE:
-		return write_fua | checks | action;
+		return write_fua | checks | action |
+		       (settings->places_data ? NVME_DATA_PLACEMENT : 0);
+	case NVME_ZONE_APPEND:
+		/* ZNS 3.4.1: tags count from the zone's start, and the controller moves them on. */
+		return write_fua | checks | action |
+		       (ns->protection_type == 1 || ns->protection_type == 2 ? NVME_REMAP_REFTAG :
+									       0);
 	case NVME_WRITE_ZEROES:
 		/* There is no buffer to check, or to take protection from. */
 		return write_fua | (settings->deallocate_zeroes ? NVME_DEALLOCATE : 0) |
@@ -90,6 +97,8 @@ static uint64_t max_blocks(enum nvme_io_opcode opcode, const struct nvme_control
 		bytes = stated_or(info->max_verify_bytes, bytes);
 		break;
 	default:
+		if (opcode == NVME_ZONE_APPEND)
+			bytes = smaller(bytes, stated_or(info->max_append_bytes, bytes));
 		if (settings->sgl && settings->scattered)
 			bytes = smaller(bytes, (NVME_MAX_SGL_DESCRIPTORS - 1) * SMALL_PAGE);
 	}
@@ -119,8 +128,9 @@ int nvme_operation_for(enum nvme_io_opcode opcode, const struct nvme_controller_
 		operation->access = IOMMU_DEVICE_READS;
 	if (operation->access)
 		operation->pointer = settings->sgl ? NVME_POINTER_SGL : NVME_POINTER_PRPS;
-	operation->has_extras =
-		!operation->access || operation->format.tagged || operation->format.metadata_bytes;
+	operation->has_extras = !operation->access || operation->format.tagged ||
+				operation->format.metadata_bytes ||
+				operation->control & NVME_DATA_PLACEMENT;
 	operation->cdw0_and_nsid = opcode |
 				   (operation->pointer == NVME_POINTER_SGL ? NVME_USES_SGL : 0) |
 				   (uint64_t)ns->id << 32;
@@ -131,8 +141,8 @@ int nvme_operation_for(enum nvme_io_opcode opcode, const struct nvme_controller_
 			"the controller has no %s command. Remove what asks for it from the job.",
 			operation->name);
 	/* QEMU's Write Zeroes deallocates without saying so. */
-	if (operation->control & NVME_DEALLOCATE && !ns->deallocates_zeroes &&
-	    controller->vendor != VENDOR_OF_QEMU)
+	if (opcode == NVME_WRITE_ZEROES && operation->control & NVME_DEALLOCATE &&
+	    !ns->deallocates_zeroes && controller->vendor != VENDOR_OF_QEMU)
 		return vn_fail(error, ENOTSUP,
 			       "Write Zeroes cannot deallocate in this namespace. Remove deac.");
 	if (!operation->max_blocks)
@@ -203,6 +213,8 @@ void nvme_io_add_extras(struct nvme_command *command, const struct nvme_queue *q
 	}
 	if (operation->access && format->metadata_bytes)
 		command->metadata = to_le64(extras->metadata);
+	if (operation->control & NVME_DATA_PLACEMENT)
+		command->cdw13 = to_le32((uint32_t)extras->placement_id << 16);
 }
 
 bool nvme_io_post_next(struct nvme_queue *queue, struct nvme_io *io, void *owner)

@@ -9,6 +9,7 @@
 struct nvme_io_settings {
 	struct nvme_protection protection;
 	bool read_fua, write_fua, deallocate_zeroes;
+	bool places_data; /* each write names a placement id */
 	bool sgl;
 	bool scattered; /* buffers may have a separate address for every page */
 };
@@ -53,6 +54,7 @@ struct nvme_extras {
 	/* For a trim of several ranges, which goes out as one command. Otherwise NULL. */
 	const struct nvme_range *ranges;
 	uint32_t range_count;
+	uint16_t placement_id;
 };
 
 /* What remains to be posted of an I/O that may take several commands. */

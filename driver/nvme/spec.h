@@ -90,8 +90,10 @@ enum nvme_io_opcode {
 	NVME_WRITE_ZEROES = 0x08,
 	NVME_DATASET_MANAGEMENT = 0x09,
 	NVME_VERIFY = 0x0c,
+	NVME_IO_MANAGEMENT_RECEIVE = 0x12,
 	NVME_ZONE_SEND = 0x79,
 	NVME_ZONE_RECEIVE = 0x7a,
+	NVME_ZONE_APPEND = 0x7d,
 };
 
 /* An opcode's low bits give the direction of its data. */
@@ -103,7 +105,9 @@ enum nvme_io_opcode {
 #define NVME_SGL_LAST_SEGMENT 0x30
 
 /* In dword 12. */
-#define NVME_DEALLOCATE (1U << 25)
+#define NVME_DATA_PLACEMENT (2U << 20) /* a directive type; dword 13 has the placement id */
+#define NVME_DEALLOCATE (1U << 25)     /* Write Zeroes */
+#define NVME_REMAP_REFTAG (1U << 25)   /* Zone Append's PIREMAP */
 #define NVME_CHECK_REFTAG (1U << 26)
 #define NVME_CHECK_APPTAG (1U << 27)
 #define NVME_CHECK_GUARD (1U << 28)

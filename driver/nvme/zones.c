@@ -2,11 +2,19 @@
 
 #include <inttypes.h>
 
-#include "nvme/admin.h"
-
 #define DESCRIPTOR_BYTES 64
 #define SEQUENTIAL_WRITE_REQUIRED 2
 #define PARTIAL_REPORT (1U << 16)
+#define SELECT_ALL (1U << 8)
+
+#define ZONED_COMMAND_SET (UINT32_C(2) << 24)
+#define GET_LOG_PAGE 0x02
+#define IDENTIFY_SET_CONTROLLER 6
+/* Base 5.16.1.6, Commands Supported and Effects: a dword for each I/O opcode, from IOCS. */
+#define LOG_COMMAND_EFFECTS 5
+#define EFFECTS_IOCS 1024
+#define EFFECTS_SUPPORTED 1
+#define ID_ZNS_CTRL_ZASL 0
 
 /* Byte offsets in a zone descriptor (ZNS 3.4.2, Zone Management Receive command). */
 enum {
@@ -25,7 +33,7 @@ struct nvme_queue_shape nvme_zone_queue_shape(const struct nvme_controller_info 
 	return shape;
 }
 
-static int run(struct nvme_controller *controller, struct nvme_call *call, struct vn_error *error)
+int nvme_manage(struct nvme_controller *controller, struct nvme_call *call, struct vn_error *error)
 {
 	struct nvme_queue_shape shape = nvme_zone_queue_shape(&controller->info);
 	struct nvme_queue *queue = &controller->zone_queue;
@@ -38,6 +46,42 @@ static int run(struct nvme_controller *controller, struct nvme_call *call, struc
 		result = nvme_call(controller, queue, call, error);
 	pthread_mutex_unlock(&controller->zone_lock);
 	return result;
+}
+
+int nvme_identify_append(struct nvme_controller *controller, struct nvme_controller_info *info,
+			 struct vn_error *error)
+{
+	uint8_t effects[SMALL_PAGE], limits[SMALL_PAGE];
+	struct nvme_call log = {
+		.name = "Get Log Page (Commands Supported and Effects)",
+		.command = { .cdw0 = to_le32(GET_LOG_PAGE),
+			     .cdw10_11 =
+				     to_le64(LOG_COMMAND_EFFECTS | (sizeof(effects) / 4 - 1) << 16),
+			     .cdw14 = to_le32(ZONED_COMMAND_SET) },
+		.data = effects,
+	};
+	struct nvme_call identify = {
+		.name = "Identify",
+		.command = { .cdw0 = to_le32(NVME_IDENTIFY),
+			     .cdw10_11 = to_le64(IDENTIFY_SET_CONTROLLER |
+						 (uint64_t)ZONED_COMMAND_SET << 32) },
+		.data = limits,
+	};
+
+	pthread_mutex_lock(&controller->admin_lock);
+	bool refused = nvme_call(controller, &controller->admin, &log, error) ||
+		       nvme_call(controller, &controller->admin, &identify, error);
+	pthread_mutex_unlock(&controller->admin_lock);
+	if (refused || !(effects[EFFECTS_IOCS + 4 * NVME_ZONE_APPEND] & EFFECTS_SUPPORTED))
+		return nvme_controller_failed(controller) ?
+			       nvme_controller_check(controller, error) :
+			       0;
+	/* ZNS 4.1.5.2: a power of two of pages, where 0 leaves the limit of any transfer. */
+	uint8_t power = limits[ID_ZNS_CTRL_ZASL];
+
+	info->max_append_bytes =
+		power ? SMALL_PAGE << smaller(power, 40) : info->max_transfer_bytes;
+	return 0;
 }
 
 static bool parse_zone(const uint8_t *descriptor, const struct nvme_namespace *ns, uint64_t lba,
@@ -86,12 +130,13 @@ int nvme_report_zones(struct nvme_controller *controller, const struct nvme_name
 					       .cdw13 = to_le32(PARTIAL_REPORT) },
 				  .data = data };
 
-	return run(controller, &call, error) ? -1 :
-					       nvme_parse_zone_report(data, ns, lba, zones, error);
+	return nvme_manage(controller, &call, error) ?
+		       -1 :
+		       nvme_parse_zone_report(data, ns, lba, zones, error);
 }
 
-int nvme_manage_zone(struct nvme_controller *controller, const struct nvme_namespace *ns,
-		     uint64_t lba, enum nvme_zone_action action, struct vn_error *error)
+static int send_action(struct nvme_controller *controller, const struct nvme_namespace *ns,
+		       uint64_t lba, uint32_t action, struct vn_error *error)
 {
 	struct nvme_call call = { .name = "Zone Management Send",
 				  .command = { .cdw0 = to_le32(NVME_ZONE_SEND),
@@ -99,5 +144,17 @@ int nvme_manage_zone(struct nvme_controller *controller, const struct nvme_names
 					       .cdw10_11 = to_le64(lba),
 					       .cdw13 = to_le32(action) } };
 
-	return run(controller, &call, error);
+	return nvme_manage(controller, &call, error);
+}
+
+int nvme_manage_zone(struct nvme_controller *controller, const struct nvme_namespace *ns,
+		     uint64_t lba, enum nvme_zone_action action, struct vn_error *error)
+{
+	return send_action(controller, ns, lba, action, error);
+}
+
+int nvme_reset_all_zones(struct nvme_controller *controller, const struct nvme_namespace *ns,
+			 struct vn_error *error)
+{
+	return send_action(controller, ns, 0, NVME_ZONE_RESET | SELECT_ALL, error);
 }

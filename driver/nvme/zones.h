@@ -1,7 +1,7 @@
 /* Zone management. It uses one I/O queue of the controller's, made on first use. */
 #pragma once
 
-#include "nvme/controller.h"
+#include "nvme/admin.h"
 
 #define NVME_ZONES_PER_REPORT 63
 
@@ -27,6 +27,13 @@ struct nvme_zone {
 
 struct nvme_queue_shape nvme_zone_queue_shape(const struct nvme_controller_info *info);
 
+/* Runs a management command on that queue, and waits for it. */
+int nvme_manage(struct nvme_controller *controller, struct nvme_call *call, struct vn_error *error);
+
+/* Sets `max_append_bytes`, for a controller with zones. Fails only if the controller does. */
+int nvme_identify_append(struct nvme_controller *controller, struct nvme_controller_info *info,
+			 struct vn_error *error);
+
 /* Describes zones from the one that holds `lba`. Returns how many, at least one, or -1. */
 int nvme_report_zones(struct nvme_controller *controller, const struct nvme_namespace *ns,
 		      uint64_t lba, struct nvme_zone zones[NVME_ZONES_PER_REPORT],
@@ -36,3 +43,5 @@ int nvme_parse_zone_report(const uint8_t *data, const struct nvme_namespace *ns,
 
 int nvme_manage_zone(struct nvme_controller *controller, const struct nvme_namespace *ns,
 		     uint64_t lba, enum nvme_zone_action action, struct vn_error *error);
+int nvme_reset_all_zones(struct nvme_controller *controller, const struct nvme_namespace *ns,
+			 struct vn_error *error);

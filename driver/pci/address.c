@@ -1,63 +1,74 @@
 #include "pci/address.h"
 
 #include <ctype.h>
-#include <stdint.h>
+#include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
-#define MAX_DOMAIN_DIGITS 8
+enum field {
+	DOMAIN,
+	BUS,
+	SLOT,
+	FUNCTION,
+	FIELD_COUNT
+};
 
-static size_t hex_digits(const char *text)
+/* In the order in which they are tried. All but the two mixed ones are SPDK's. */
+static const struct spelling {
+	const char *separators;
+	enum field first;
+	bool mixed; /* needs a domain of four digits, or it could be two short addresses */
+} spellings[] = {
+	{ "::.", DOMAIN, false }, { "...", DOMAIN, false }, { ":..", DOMAIN, true },
+	{ ".:.", DOMAIN, true },  { ":.", BUS, false },	    { "..", BUS, false },
+	{ "::", DOMAIN, false },  { ":", BUS, false },	    { ".", BUS, false },
+};
+
+/* Returns what follows the separator, or NULL. fio's users put a backslash before a colon. */
+static const char *after(const char *text, char separator)
 {
-	size_t count = 0;
-
-	while (isxdigit((unsigned char)text[count]))
-		count++;
-	return count;
+	text += separator == ':' && *text == '\\';
+	return *text == separator ? text + 1 : NULL;
 }
 
-/* Like the functions below, passes a NULL on. */
-static const char *hex_field(const char *text, size_t digits, uint32_t *value)
+static const char *read_fields(const char *text, const struct spelling *spelling,
+			       unsigned long long *fields)
 {
-	if (!text || hex_digits(text) != digits)
+	if (spelling->mixed && strspn(text, "0123456789abcdefABCDEF") < 4)
 		return NULL;
-	*value = 0;
-	for (size_t i = 0; i < digits; i++) {
-		int digit = tolower((unsigned char)text[i]);
+	for (size_t i = 0; text && isxdigit((unsigned char)*text); i++) {
+		char *end;
 
-		*value = *value << 4 | (uint32_t)(digit <= '9' ? digit - '0' : digit - 'a' + 10);
+		fields[spelling->first + i] = strtoull(text, &end, 16);
+		if (!spelling->separators[i])
+			return end;
+		text = after(end, spelling->separators[i]);
 	}
-	return text + digits;
-}
-
-static const char *dot(const char *text)
-{
-	return text && *text == '.' ? text + 1 : NULL;
-}
-
-static const char *colon_or_dot(const char *text)
-{
-	if (text && text[0] == '\\' && text[1] == ':')
-		return text + 2;
-	return text && *text == ':' ? text + 1 : dot(text);
+	return NULL;
 }
 
 const char *pci_address_parse(const char *text, struct pci_address *address)
 {
-	uint32_t domain = 0, bus = 0, slot = 0, function = 0;
-	size_t first = hex_digits(text);
+	for (size_t i = 0; i < sizeof(spellings) / sizeof(*spellings); i++) {
+		unsigned long long fields[FIELD_COUNT] = { 0 };
+		const char *end = read_fields(text, &spellings[i], fields);
+		bool has_function =
+			spellings[i].first + strlen(spellings[i].separators) == FUNCTION;
 
-	if (first >= 4 && first <= MAX_DOMAIN_DIGITS)
-		text = colon_or_dot(hex_field(text, first, &domain));
-	text = colon_or_dot(hex_field(text, 2, &bus));
-	text = dot(hex_field(text, 2, &slot));
-	text = hex_field(text, 1, &function);
-	if (!text || slot > 0x1f || function > 7)
-		return NULL;
-	memset(address, 0, sizeof(*address));
-	snprintf(address->name, sizeof(address->name), "%04x:%02x:%02x.%x", domain, bus & 0xff,
-		 slot, function);
-	return text;
+		if (!end)
+			continue;
+		/* Without a function, a colon could go on with this address or start the next. */
+		if (*end == '.' || (!has_function && after(end, ':')) ||
+		    fields[DOMAIN] > UINT_MAX || fields[BUS] > 0xff || fields[SLOT] > 0x1f ||
+		    fields[FUNCTION] > 7)
+			return NULL;
+		memset(address, 0, sizeof(*address));
+		snprintf(address->name, sizeof(address->name), "%04llx:%02llx:%02llx.%llx",
+			 fields[DOMAIN], fields[BUS], fields[SLOT], fields[FUNCTION]);
+		return end;
+	}
+	return NULL;
 }
 
 bool pci_address_equal(const struct pci_address *a, const struct pci_address *b)

@@ -9,7 +9,8 @@ struct pci_address {
 
 /*
  * Reads one address from the start of `text`: 0000:01:00.0, 0000.01.00.0 or 01:00.0, with or
- * without a backslash before each colon. Returns where it ends, or NULL.
+ * without a backslash before each colon. As in SPDK, each field has any number of digits, and a
+ * function of 0 may be left out. Returns where the address ends, or NULL.
  */
 const char *pci_address_parse(const char *text, struct pci_address *address);
 

@@ -6,7 +6,7 @@ import pytest
 
 from lab import other_fio
 from lab.every_mode import MODES, bind_for_every_mode, target, tracing
-from lab.harness import boot, fio, refusal, try_fio
+from lab.harness import boot, fio, try_fio
 from vfio_nvme import build
 from vfio_nvme.lab.spec import Controller, Namespace
 from vfio_nvme.process import run
@@ -117,5 +117,7 @@ def test_a_trim_carries_several_ranges(guest, newest, image):
     assert image.read_bytes() == trimmed.ljust(SIZE, OLD)
 
 
-def test_data_placement_is_refused(guest, newest):
-    assert "data placement" in refusal(guest, {"job": {"size": IO, "fdp": 1}}, newest.prefix)
+def test_data_placement_on_a_drive_without_it_stops_every_job(guest, newest):
+    result = try_fio(guest, {"plain": {}, "placed": {"fdp": 1}}, newest.prefix, size=IO)
+    assert (result.status, result.stats) == (2, [])
+    assert ["offers no flexible data placement" in line for line in result.messages] == [True]

@@ -238,7 +238,7 @@ def test_the_kernels_blocks_pass_and_a_corrupted_guard_is_caught(guest, images):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        (job(SEPARATE, "static", md_per_io_size=None), "Set md_per_io_size=40."),
+        (job(SEPARATE, "static", md_per_io_size=8), "Set md_per_io_size=40."),
         (job(EXTENDED, "static", bs=4096), "4160 bytes with their metadata"),
         (job(PROTECTED[2], "static", pi_chk="REFTAG"), "no reference tag"),
         (job(EXTENDED, "static", zonemode="zbd", zonesize=4160 * 64), "no multiple of 512"),

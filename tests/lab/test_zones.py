@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from lab.every_mode import MODES, bind_for_every_mode, filled, pattern_option, target
+from lab.every_mode import MODES, bind_for_every_mode, filled, pattern_option, target, tracing
 from lab.harness import DEVICE, SECOND_DEVICE, boot, fio, refusal, shell
 from vfio_nvme.lab.spec import Controller, Namespace
 
@@ -14,6 +14,9 @@ ZONE, CAPACITY, IO = 128 << 10, 96 << 10, 32 << 10
 # More zones than one report holds, and the jobs use those of the second report.
 ZONES, FIRST_ZONE, JOB_ZONES = 96, 70, 3
 MOST_OPEN = 12
+PROTECTED_DEVICE = "0000:00:12.0"
+# 64 KiB in a command, and 32 KiB in an append.
+LIMITS = {"mdts": "4", "zoned.zasl": "3"}
 ZONED = {
     "zoned": "on",
     "zoned.zone_size": ZONE,
@@ -27,8 +30,9 @@ ZONED = {
 
 @pytest.fixture(scope="module")
 def guest():
-    controller = Controller((Namespace(size=ZONES * ZONE, properties=ZONED),), {"mdts": "4"})
-    with boot(controllers=(controller, controller)) as guest:
+    controller = Controller((Namespace(size=ZONES * ZONE, properties=ZONED),), LIMITS)
+    protected = Controller((Namespace(size=ZONES * ZONE, properties=ZONED | {"ms": 8, "pi": 1}),))
+    with boot(controllers=(controller, controller, protected)) as guest:
         bind_for_every_mode(guest)
         yield guest
 
@@ -58,11 +62,22 @@ def kernels_view(guest, address):
     return device.strip(), used
 
 
+def read_zones(guest, device, first, count=1):
+    read = f"dd if={device} bs={ZONE} skip={first} count={count} iflag=direct status=none | base64"
+    return base64.b64decode(shell(guest, read))
+
+
+def bind_for_the_engine(guest):
+    shell(guest, f"lab-bind vfio-pci DMA {DEVICE} {PROTECTED_DEVICE}")
+    bind_for_every_mode(guest)
+
+
 @pytest.mark.parametrize(
     ("options", "words"),
     [
         ({"rw": "randwrite"}, "Set zonemode=zbd"),
         ({"rw": "write", "zonemode": "zbd", "bs": CAPACITY}, "Lower bs to 65536"),
+        ({"rw": "write", "zonemode": "zbd", "bs": 2 * IO, "zone_append": 1}, "Lower bs to 32768"),
     ],
 )
 def test_writes_that_could_miss_the_write_pointer_are_refused(guest, options, words):
@@ -88,10 +103,46 @@ def test_zones_are_filled_reset_and_resumed(guest):
             for mode in modes
             for index in range(JOB_ZONES)
         }
-        last = first_zone(modes[-1])
-        read = f"dd if={device} bs={ZONE} skip={last} count=2 iflag=direct status=none | base64"
-        medium = base64.b64decode(shell(guest, read))
+        medium = read_zones(guest, device, first_zone(modes[-1]), 2)
         assert medium[: 2 * IO] == filled(2, IO) + filled(3, IO)
         assert medium[ZONE : ZONE + CAPACITY] == filled(1, IO) * (CAPACITY // IO)
-    shell(guest, f"lab-bind vfio-pci DMA {DEVICE}")
-    bind_for_every_mode(guest)
+    bind_for_the_engine(guest)
+
+
+def test_a_run_that_is_refused_resets_no_zone(guest):
+    reset = {"initial_zone_reset": 1, "size": IO}
+    assert "enable_wrr" in refusal(guest, {"good": reset, "bad": {"enable_wrr": 1}})
+    read_only = 'f() { "$@" --readonly; }; f'
+    assert "--readonly forbids" in refusal(guest, {"job": reset}, read_only)
+
+
+def test_zones_are_reset_at_the_start_and_appended_to(guest):
+    elsewhere = {mode: target(mode) for mode in ("static", "none")}
+    fio(guest, elsewhere, rw="write", zonemode="zbd", bs=IO, size="1z")
+    jobs = in_every_mode(rw="write", bs=BLOCK, iodepth=16, io_size=CAPACITY + IO, zone_append=1)
+    # The last job asks for the reset, which still comes before the first one reads the zones.
+    jobs["read"] = {"filename": f"{DEVICE}/1", "size": IO, "stonewall": 1, "initial_zone_reset": 1}
+    jobs["none"]["initial_zone_reset"] = 1
+    with tracing(guest, "pci_nvme_io_cmd") as trace:
+        fio(guest, jobs, buffer_pattern=pattern_option(4))
+    assert trace().count("opc 0x7d ") == len(MODES) * (CAPACITY + IO) // BLOCK
+    assert (trace().count("opc 0x79 "), trace().count("opc 0x1 ")) == (2, 0)
+
+    shell(guest, "lab-bind nvme")
+    for address, modes in ((DEVICE, MODES[:-1]), (SECOND_DEVICE, MODES[-1:])):
+        device, used = kernels_view(guest, address)
+        assert used == {
+            first_zone(mode) + index: size
+            for mode in modes
+            for index, size in enumerate((CAPACITY, IO))
+        }
+        for zone, size in used.items():
+            assert read_zones(guest, device, zone)[:size] == filled(4, BLOCK) * (size // BLOCK)
+    bind_for_the_engine(guest)
+
+
+def test_appended_blocks_get_the_reference_tags_of_their_place(guest):
+    job = {"filename": PROTECTED_DEVICE, "rw": "write", "zonemode": "zbd", "offset": "2z"}
+    job |= {"size": "2z", "iodepth": 8, "zone_append": 1, "pi_chk": "GUARD,REFTAG"}
+    run = fio(guest, {"job": job}, verify="crc32c")
+    assert run.job("job")["read"]["io_bytes"] == 2 * CAPACITY

@@ -10,6 +10,7 @@
 #include <stdint.h>
 
 #define MODEL_QUEUES 64
+#define MODEL_ZONES 32
 #define MODEL_BAR_BYTES 0x4000
 #define MODEL_DISK_BYTES (UINT64_C(64) << 20)
 
@@ -23,6 +24,7 @@ struct model_settings {
 		extended; /* up to 64 bytes for each block, and 1 if they follow its data */
 	unsigned int mdts, block_shift, doorbell_stride, entries, queues;
 	unsigned int version_1_0;
+	unsigned int zoned, zasl, no_append;
 	unsigned int late_reads; /* register reads that give all ones after opening */
 	/* A fault of the device in slot 0x10, at its I/O command or call number `after`. */
 	char fault[24];
@@ -61,7 +63,8 @@ struct model {
 	struct model_ring sq[MODEL_QUEUES + 1], cq[MODEL_QUEUES + 1];
 	struct model_page *pages;
 	atomic_uint calls, mappings;
-	uint8_t *disk; /* separate metadata starts at MODEL_DISK_BYTES */
+	uint64_t zone_fill[MODEL_ZONES]; /* in blocks */
+	uint8_t *disk;			 /* separate metadata starts at MODEL_DISK_BYTES */
 };
 
 /* The controller in a PCI slot; its data lasts as long as the process. */
@@ -87,6 +90,10 @@ void model_cancel(const struct model *model);
 /* These return a status. */
 unsigned int model_admin(struct model *model, const uint32_t *command, uint32_t *result);
 unsigned int model_io(struct model *model, const uint32_t *command);
+unsigned int model_zoned_io(struct model *model, const uint32_t *command, uint32_t *result);
+
+/* Fills a zeroed page for Identify or Get Log Page, or returns false if zones have no say. */
+bool model_describe_zones(const uint32_t *command, uint8_t *data);
 
 /* Follows PRPs as the specification tells a controller to; false if they break its rules. */
 struct prp_walk {

@@ -61,6 +61,13 @@ static unsigned int manage_ring(struct model *model, const uint32_t *command)
 
 unsigned int model_admin(struct model *model, const uint32_t *command, uint32_t *result)
 {
+	uint8_t page[PAGE] = { 0 };
+	bool asks = (command[0] & 0xff) == 0x02 || (command[0] & 0xff) == 0x06;
+
+	if (model_settings.zoned && asks && model_describe_zones(command, page)) {
+		model_copy(model, command, page, PAGE, true);
+		return 0;
+	}
 	switch (command[0] & 0xff) {
 	case 0x00:
 	case 0x01:

@@ -38,12 +38,27 @@ static __attribute__((constructor)) void read_settings(void)
 	const struct {
 		const char *format;
 		unsigned int *value;
-	} numbers[] = { SETTING(instant),     SETTING(reverse),		SETTING(mdts),
-			SETTING(block_shift), SETTING(doorbell_stride), SETTING(entries),
-			SETTING(queues),      SETTING(version_1_0),	SETTING(late_reads),
-			SETTING(after),	      SETTING(patch_structure), SETTING(patch_at),
-			SETTING(patch_value), SETTING(threaded),	SETTING(compare),
-			SETTING(sgl),	      SETTING(metadata),	SETTING(extended) };
+	} numbers[] = { SETTING(instant),
+			SETTING(reverse),
+			SETTING(mdts),
+			SETTING(block_shift),
+			SETTING(doorbell_stride),
+			SETTING(entries),
+			SETTING(queues),
+			SETTING(version_1_0),
+			SETTING(late_reads),
+			SETTING(after),
+			SETTING(patch_structure),
+			SETTING(patch_at),
+			SETTING(patch_value),
+			SETTING(threaded),
+			SETTING(compare),
+			SETTING(sgl),
+			SETTING(metadata),
+			SETTING(extended),
+			SETTING(zoned),
+			SETTING(zasl),
+			SETTING(no_append) };
 
 	model_reset_settings();
 	for (const char *text = getenv("VFIO_NVME_MODEL"); text && *text;) {

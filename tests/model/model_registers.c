@@ -30,7 +30,7 @@ uint32_t mmio_read(const volatile uint32_t *reg)
 	case 0x00:
 		return (model_settings.entries - 1) | 1U << 24;
 	case 0x04:
-		return model_settings.doorbell_stride | 1U << 5;
+		return model_settings.doorbell_stride | 1U << 5 | model_settings.zoned << 11;
 	case 0x08:
 		return model_settings.version_1_0 ? 0x10000 : 0x10400;
 	case 0x1c:
@@ -95,11 +95,13 @@ static void execute_io(struct model *model, uint32_t queue, const uint32_t *comm
 
 	if (!running(model))
 		return;
-	unsigned int status = model_io(model, command);
+	uint32_t result = 0;
+	unsigned int status = model_settings.zoned ? model_zoned_io(model, command, &result) :
+						     model_io(model, command);
 
 	if (atomic_fetch_add_explicit(&model->io_commands, 1, RELAXED) != model_settings.after ||
 	    strike(model, cq, command[0] >> 16))
-		complete(cq, command[0] >> 16, status, 0);
+		complete(cq, command[0] >> 16, status, result);
 }
 
 static __attribute__((noinline)) void execute(struct model *model, uint32_t queue, uint32_t tail)

@@ -55,17 +55,51 @@ static void every_spelling_names_the_same_targets(void **state)
 	}
 }
 
+/* The right-hand sides follow from the formats in SPDK's spdk_pci_addr_parse. */
+static void spdks_spellings_mean_what_they_mean_there(void **state)
+{
+	static const char *const cases[][2] = {
+		{ "trtype=PCIe traddr=00.00.10.0 ns=1", "0000:00:10.0" },
+		{ "traddr=1:2:3.4", "0001:02:03.4" },
+		{ "traddr=0x0.0x5e.0x00.0x1", "0000:5e:00.1" },
+		{ "traddr=10000\\:01\\:1f", "10000:01:1f.0" },
+		{ "traddr=0000.01.00", "0000:00:01.0" },
+		{ "traddr=5e:1", "0000:5e:01.0" },
+		{ "traddr=5e.1 ns=1", "0000:5e:01.0" },
+		{ "TRTYPE\\:pcie traddr\\:0000\\:5E\\:00.00", "0000:5e:00.0" },
+		{ "trtype=PCIe adrfam=IPv4 subnqn=nqn.2016-06.io\\:a traddr=1.0.0",
+		  "0000:01:00.0" },
+		{ "1:00.0", "0000:01:00.0" },
+		{ "0000:01:00/2", "0000:01:00.0" },
+		{ "0000:01.00.1", "0000:01:00.1" },
+		{ "0000.01:00.1", "0000:01:00.1" },
+	};
+
+	(void)state;
+	for (size_t i = 0; i < COUNT_OF(cases); i++) {
+		struct target_list list = { .count = 0 };
+		struct vn_error error;
+
+		assert_int_equal(target_list_parse(&list, cases[i][0], &error), 0);
+		assert_int_equal(list.count, 1);
+		assert_string_equal(list.targets[0].address.name, cases[i][1]);
+	}
+}
+
 static void near_misses_are_refused_and_quoted(void **state)
 {
 	static const char *const wrong[] = {
 		"",
 		"/dev/nvme0n1",
-		"0000:01:00",
+		"01:00:02:00.0",
+		"01.00:02.00",
+		"01",
+		"100:00.0",
+		"100000000:01:00.0",
+		"0000.01.00.0.0",
+		"01:-1.0",
 		"0000:01:00.8",
 		"0000:01:20.0",
-		"000:01:00.0",
-		"1:00.0",
-		"01:00.00",
 		"01:00.0/",
 		"01:00.0/0",
 		"01:00.0/-1",
@@ -75,12 +109,12 @@ static void near_misses_are_refused_and_quoted(void **state)
 		"01:00.0:",
 		"01:00.0,02:00.0",
 		"01:00.0 02:00.0",
-		"traddr=01:00.0",
+		"traddr=01:00.0 traddr=02:00.0",
 		"trtype=PCIe",
 		"trtype=TCP traddr=01:00.0",
 		"trtype=PCIeX traddr=01:00.0",
 		"trtype=PCIe traddr=01:00.0 ns=1 ns=2",
-		"trtype=PCIe traddr=01:00.0 subnqn=x",
+		"trtype=PCIe traddr=01:00.0 nsid=2",
 	};
 
 	(void)state;
@@ -96,6 +130,8 @@ static void near_misses_are_refused_and_quoted(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = { cmocka_unit_test(every_spelling_names_the_same_targets),
+					    cmocka_unit_test(
+						    spdks_spellings_mean_what_they_mean_there),
 					    cmocka_unit_test(near_misses_are_refused_and_quoted) };
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

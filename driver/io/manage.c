@@ -1,4 +1,4 @@
-/* Zone management for a planned lane. It opens the controller if no session has it open. */
+/* Zones and placement ids of a planned lane. Each call opens the controller if need be. */
 #include "io/device.h"
 #include "io/io.h"
 
@@ -50,5 +50,28 @@ int io_manage_zones(const struct io_plan *plan, unsigned int lane, struct nvme_r
 	for (uint64_t lba = range.lba; !result && lba < range.lba + range.blocks;
 	     lba += ns->zone_blocks)
 		result = nvme_manage_zone(device->controller, ns, lba, action, error);
+	return release(device, result, error);
+}
+
+int io_reset_all_zones(const struct io_plan *plan, unsigned int lane, struct vn_error *error)
+{
+	struct io_device *device = acquire(plan, lane, error);
+
+	if (!device)
+		return -1;
+	return release(device,
+		       nvme_reset_all_zones(device->controller, plan->lanes[lane].ns, error),
+		       error);
+}
+
+int io_list_placement_ids(const struct io_plan *plan, unsigned int lane,
+			  struct nvme_placement_ids *list, struct vn_error *error)
+{
+	struct io_device *device = acquire(plan, lane, error);
+
+	if (!device)
+		return -1;
+	int result = nvme_list_placement_ids(device->controller, plan->lanes[lane].ns, list, error);
+
 	return release(device, result, error);
 }
