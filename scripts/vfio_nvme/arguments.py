@@ -32,6 +32,13 @@ def whole_number(least: int, most: int) -> Callable[[str], int]:
     return parse
 
 
+def names(text: str) -> list[str]:
+    found = [name.strip() for name in text.split(",") if name.strip()]
+    if not found:
+        raise argparse.ArgumentTypeError("needs at least one name")
+    return found
+
+
 def percentage(text: str) -> float:
     if not re.fullmatch(r"\d*\.?\d+%?", text) or float(text.rstrip("%")) >= 100:
         raise argparse.ArgumentTypeError(f"{text!r} is not a percentage below 100, such as 5")

@@ -10,6 +10,7 @@ import pytest
 from lab.harness import boot, shell
 from synthetic import tool
 from vfio_nvme import paths
+from vfio_nvme.experiments import job_reader
 from vfio_nvme.lab.spec import Controller, Namespace
 from vfio_nvme.run import jobfile, manifest, raw
 from vfio_nvme.run.results import COUNTED
@@ -201,15 +202,14 @@ def test_every_job_file_runs_by_hand(guest, share):
     limits = {"runtime": "1ms", "dma_pool_size": "4m", "number_ios": "8", "numjobs": "2"}
     limits |= {"size": "2m", "ramp_time": "0"}
     jobs = [
-        (f"{file.stem}.{name}", jobfile.capped(options, limits))
+        (f"{file.stem}.{name}", jobfile.capped(job.as_written, limits) | {"stonewall": "1"})
         for file in sorted(paths.JOBS.glob("*.fio"))
-        for name, options in jobfile.read(file).items()
+        for name, job in job_reader.read(file).items()
         # One job of each file, and all of the data check.
-        if name == list(jobfile.read(file))[-1] or file.stem == "verify"
+        if name == list(job_reader.read(file))[-1] or file.stem == "verify"
     ]
     for _, options in jobs:
-        if options["ioengine"] == "libaio":
-            options["filename"] = "${NODE}"
+        options["filename"] = "${NODE}" if options["ioengine"] == "libaio" else "${DEVICE}"
     (share / "all.fio").write_text(jobfile.render(jobs))
     output = shell(
         guest,

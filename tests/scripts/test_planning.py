@@ -9,7 +9,7 @@ import pytest
 from synthetic import plan, tool
 from vfio_nvme import paths
 from vfio_nvme.errors import ToolError, UsageError
-from vfio_nvme.experiments import budget, checks, trials
+from vfio_nvme.experiments import budget, checks, job_reader, sweeps, trials
 from vfio_nvme.experiments.declarations import SCALES, Catalogue
 from vfio_nvme.experiments.schedule import Schedule
 from vfio_nvme.run import jobfile
@@ -44,6 +44,7 @@ def test_what_each_selection_runs():
 def test_every_declaration_resolves_and_the_main_ones_have_all_four_modes(scale):
     manifest = plan(*Catalogue().declarations, scale=scale)
     assert len({point.key for point in manifest.points}) == len(manifest.points)
+    sweeps.require_runnable(manifest, list(Catalogue().declarations.values()))
     for name in ("5.1", "5.3", "5.4", *["5.8"] * (scale != "quick")):
         assert {"none", "static", "strict", "lazy"} <= set(manifest.experiments[name].series)
     assert not any(jobfile.writes(p.options) for p in manifest.points if p.experiment == "gate")
@@ -94,7 +95,7 @@ def test_a_new_experiment_needs_only_its_two_files(tmp_path):
     [
         ("values", "valeus", "unknown key `valeus`"),
         ("none lazy", "none lzay", "not 'lzay'"),
-        ("1 16", "1 many", "whole numbers"),
+        ("1 16", "1 many", "`values = 1 many`: fio rejects lazy_batch=many"),
         ("id = mine", "id = ../mine", "file name"),
         ("plot = lines", "plot = bars", "sweep"),
         ("mine.fio", "absent.fio", "absent.fio"),
@@ -140,7 +141,7 @@ def fitted(key, **changes):
         ("iotlb/one/static/1024", {"lock_bytes": GIB}, "skipped", "memlock limit is 1.0 GiB"),
         ("5.5/read-1x1/none", {}, "reduced", "2 of 8 drives"),
         ("5.8/write/static/16", {"block_bytes": 4096}, "reduced", "4096 B"),
-        ("5.3/read-32x4/static", {"memory_bytes": GIB}, "reduced", "a pool of 256 MiB"),
+        ("5.3/read-32x4/static", {"memory_bytes": GIB}, "reduced", "a pool of 128 MiB"),
         ("5.6/pool-4k/static/16", {}, "reduced", "NUMA"),
         ("5.6/pool-4k/static/32", {}, "oversubscribed", "32 threads on 16"),
     ],
@@ -155,7 +156,7 @@ def test_a_point_that_fits_is_untouched_until_huge_pages_run_short():
     point = fitted("5.1/read/none", iommu="none")
     assert point.limits == {}
     budget.fit_memory(plan("5.1"), point, MACHINE, {("2m", 0): 300})
-    assert jobfile.pool_bytes(point.options) == GIB // 2
+    assert jobfile.bytes_of(point.options, "dma_pool_size") == GIB // 2
     assert "300 could be had" in point.limits["reduced"]
 
 
@@ -254,14 +255,15 @@ def test_the_engines_stats_are_held_against_the_request(change, complaint):
     assert [complaint in text for text in found] == [True] * bool(complaint)
 
 
-def test_job_files_take_their_target_from_the_environment_and_warn_of_writes():
+def test_job_files_take_their_target_from_the_environment_and_warn_of_writes(monkeypatch):
+    monkeypatch.setenv("DEVICE", "0000:01:00.0")
     for file in paths.JOBS.glob("*.fio"):
-        jobs = jobfile.read(file).values()
-        assert {job["filename"] for job in jobs} == {"${DEVICE}"}
+        jobs = [job.options for job in job_reader.read(file).values()]
+        assert {job["filename"] for job in jobs} == {"0000:01:00.0"}
         assert any(map(jobfile.writes, jobs)) == ("WRITES TO THE DRIVE" in file.read_text())
 
 
 def test_what_runs_on_the_machine_under_test_needs_only_the_standard_library():
-    code = "import sys, vfio_nvme.cli, vfio_nvme.experiments.reproduce; print(*sys.modules)"
+    code = "import sys, vfio_nvme.cli, vfio_nvme.cost.planning; print(*sys.modules)"
     loaded = subprocess.check_output(["/usr/bin/python3", "-c", code], cwd=paths.SCRIPTS, text=True)
     assert not {"numpy", "scipy", "matplotlib"} & set(loaded.split())

@@ -224,7 +224,7 @@ def test_each_binding_gets_lab_controllers_of_its_own():
 
 def test_contestants_share_cpus_and_logs_hold_a_million_iops_in_bounded_memory():
     manifest = plan("5.1", scale="full")
-    drive = SimpleNamespace(near=[1, 2], far=[], target=dict)
+    drive = SimpleNamespace(near=[1, 2], far=[], target=lambda _: {})
     drive.place = lambda *arguments: Drive.place(drive, *arguments)
     drives = SimpleNamespace(of=lambda *_: [drive])
     for batch in Schedule(manifest).timed(manifest.points, [0]):

@@ -152,6 +152,10 @@ def _section(
             yield Paragraph(
                 f"{whose}Unlike the full scale, {scale}: {'; '.join(differences)}.", "small"
             )
+        if changes := reading.experiments[name].changes:
+            yield Folded(
+                f"{whose}What was changed in the jobs", [*map(Paragraph, changes)], open=True
+            )
         yield Folded(f"{whose}Numbers", [listings.numbers(reading, name)], open=reading.foreign)
         if (short := listings.falling_short(reading, name)).rows:
             kinds = ", ".join(dict.fromkeys(str(row[1]) for row in short.rows))

@@ -15,16 +15,18 @@ from .. import files
 from ..errors import ToolError, UsageError
 from ..machine import binding, facts
 from ..machine.memory import MIB
+from ..process import say
 from ..run import jobfile, raw
 from ..run.fio_output import RAW, read_text
 from ..run.manifest import Manifest, Point, Series
 from ..run.metrics import INSTRUCTIONS
 from ..run.results import COUNTED, Sample
-from . import batch_jobs, checks, counters, estimates, fio
+from ..tables import printable
+from . import batch_jobs, checks, counters, cpu_time, estimates, fio
 from .batch_jobs import EVERY_JOB, Job
 from .drives import Drives
 from .fio import JobError
-from .schedule import Batch, Group, points_of
+from .schedule import Batch, Group, grouped, points_of
 
 _PATIENCE_SECONDS = 300
 _SLOWEST_FILL_BYTES_PER_SECOND = 20 * MIB
@@ -50,6 +52,12 @@ class BatchRunner:
         digest = hashlib.sha256(library.read_bytes()).hexdigest()[:12] if library.exists() else None
         drives = [drive.describe() for drive in self.drives.all]
         return {**facts.describe(), "engine": digest, "drives": drives}
+
+    @property
+    def keeps_data(self) -> bool:
+        """The lab's drives read as zeros, unless a job verifies."""
+        guest = self.manifest.lab.get(self.platform)
+        return not guest or guest.get("namespace", {}).get("backing") == "file"
 
     def _counts_instructions(self, point: Point) -> bool:
         return self.manifest.experiments[point.experiment].clock == INSTRUCTIONS
@@ -78,6 +86,9 @@ class BatchRunner:
             (name, options | (each_job.around(name) if each_job else {}))
             for name, options in batch_jobs.sections(self.manifest, self.drives, jobs)
         ]
+        for name, options in sections:
+            cpus = record["jobs"][name].setdefault("cpus", [])
+            cpus += map(int, options["cpus_allowed"].split(","))
         try:
             fio.run(
                 scratch,
@@ -125,6 +136,23 @@ class BatchRunner:
         output.histograms = histograms
         return output
 
+    def _add_cpu_time(
+        self, scratch: Path, jobs: Sequence[Job], record: dict[str, Any], output: raw.Output
+    ) -> None:
+        """Interrupts do not say whose they are, so concurrent jobs get one figure together."""
+        timed = [job for job in jobs if job.has_cpu_time(self.manifest)]
+        for together in grouped(timed, lambda job: job.place):
+            rows = [output.rows[job.name] for job in together]
+            longest = max(together, key=lambda job: int(output.rows[job.name]["runtime_ms"]))
+            ramp = jobfile.duration(longest.point.options.get("ramp_time", "0"))
+            runtime = output.rows[longest.name]["runtime_ms"] / 1000
+            cpus = {cpu for job in together for cpu in record["jobs"][job.name]["cpus"]}
+            busy = cpu_time.busy_cpus(scratch, longest.name, cpus, ramp + runtime)
+            for job in together if busy else ():
+                each = 1e9 * busy * runtime / sum(row["ios"] for row in rows)
+                record["jobs"][job.name]["cpu_ns_per_io"] = each
+        cpu_time.drop_samples(scratch)
+
     @contextmanager
     def _scratch(self) -> Iterator[Path]:
         scratch = self.directory / RAW / f"{self.platform}{files.PARTIAL}"
@@ -153,6 +181,7 @@ class BatchRunner:
             try:
                 record = self._run(scratch, batch, jobs)
                 output = self._check(scratch, jobs)
+                self._add_cpu_time(scratch, jobs, record, output)
             except JobError as error:
                 if keep_failure and shutil.disk_usage(scratch).free >= MIB:
                     failed = {job.name: job.record() for job in jobs}
@@ -181,15 +210,34 @@ class BatchRunner:
                 return str(error)
         return None
 
+    def prepare(self, experiment: str) -> None:
+        """Run the experiment's preparing jobs, one after the other, on every drive."""
+        jobs = self.manifest.experiments[experiment].prepare if self.keeps_data else {}
+        for name, options in jobs.items():
+            if (writes := jobfile.writes(options)) and not self.drives.erasable:
+                raise ToolError(f"[{name}] would write to drives that --erase does not name.")
+            say(f"preparing the drive: {printable(name)}")
+            self.drives.take_back(dedicated_too=True)
+            drives = self.drives.claim_all()
+            text = jobfile.render(
+                ("prepare", options | EVERY_JOB | d.target(options)) for d in drives
+            )
+            try:
+                with self._scratch() as scratch:
+                    fio.run(scratch, text, self.engine, timeout=None, read_only=not writes)
+            except JobError as error:
+                raise ToolError(f"the job [{name}] failed to prepare the drive: {error}") from None
+
     def fill(self, count: int) -> None:
         """Write every block, since a drive answers reads of trimmed ones without its flash."""
         if not self.drives.erasable:
             raise ToolError("a fill was due on drives that --erase does not name.")
         options = {"rw": "write", "bs": "1m", "iodepth": "8", "end_fsync": "1"} | EVERY_JOB
+        options |= {"ioengine": "libaio", "direct": "1"}
         kernel = Series("", "", binding.KERNEL)
         self.drives.hand_over(kernel, count)
         drives = self.drives.of(kernel, count)
-        text = jobfile.render(("fill", jobfile.for_kernel(options) | d.target()) for d in drives)
+        text = jobfile.render(("fill", options | d.target(options)) for d in drives)
         slowest = max(drive.capacity for drive in drives) / _SLOWEST_FILL_BYTES_PER_SECOND
         with self._scratch() as scratch:
             timeout = _PATIENCE_SECONDS + slowest

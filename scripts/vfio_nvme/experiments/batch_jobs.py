@@ -11,6 +11,7 @@ from ..run.jobfile import Options
 from ..run.manifest import Manifest, Point
 from ..run.metrics import INSTRUCTIONS
 from ..run.results import COUNTED, REFERENCE, TIMED
+from . import cpu_time
 from .drives import Drives
 from .schedule import COUNTING, Batch, Group, Schedule
 
@@ -49,8 +50,13 @@ class Job:
     def runtime(self) -> float:
         """0 for a job that ends after a number of I/Os or bytes."""
         options = self.point.options
-        timed = options.get("time_based", "0") != "0" and self.role != COUNTED
+        timed = jobfile.is_on(options, "time_based") and self.role != COUNTED
         return jobfile.duration(options.get("runtime", "0")) * self.group.stretch * timed
+
+    def has_cpu_time(self, manifest: Manifest) -> bool:
+        """Whether the runner measures it. The engine reports its own."""
+        wanted = manifest.experiments[self.point.experiment].cpu_time
+        return wanted and self.role == TIMED and not self.point.uses_engine
 
     def record(self) -> dict[str, Any]:
         place = {"round": self.group.round, "role": self.role, "group": self.place}
@@ -82,6 +88,8 @@ def _options(manifest: Manifest, job: Job) -> Options:
         options["runtime"] = f"{job.runtime * 1000:.0f}ms"
     if job.group.turns:
         options["interleave"] = manifest.experiments[job.point.experiment].turn
+    if job.has_cpu_time(manifest):
+        options |= cpu_time.HOOKS
     if job.role == COUNTED:
         # The counters cannot leave out a ramp.
         options.pop("ramp_time", None)
@@ -114,7 +122,7 @@ def sections(
         start = {"stonewall" if waits else "new_group": "1"}
         for drive in drives.of(manifest.series_of(job.point), job.point.drives):
             cpus = drive.place(jobfile.threads(job.point.options), taken)
-            where = drive.target() | {"cpus_allowed": ",".join(map(str, cpus))}
+            where = drive.target(job.point.options) | {"cpus_allowed": ",".join(map(str, cpus))}
             yield job.name, _options(manifest, job) | where | start
             start = {}
         previous = job

@@ -3,7 +3,7 @@
 import shutil
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..amounts import amount, time_span
@@ -12,14 +12,12 @@ from ..machine import binding
 from ..machine.memory import MIB, PAGE_BYTES
 from ..run import jobfile
 from ..run.manifest import Manifest, Point
-from . import estimates
+from . import estimates, footprints
 from .schedule import Schedule
 
 # Huge pages of a size on a NUMA node.
 Pool = tuple[str, int | None]
 
-# 2 MiB pages for a job's rings and lists, and for a controller's own.
-_SPARE_PAGES = 2
 _SMALLEST_REDUCED_POOL = 2 * MIB
 
 
@@ -38,30 +36,23 @@ class Resources:
     lock_bytes: int | None
 
 
-def _pages_per_job(point: Point) -> int:
-    copies = 2 if point.options.get("iommu_mode") == "bounce" else 1
-    page = PAGE_BYTES[jobfile.page_size(point.options)]
-    return copies * -(-jobfile.pool_bytes(point.options) // page)
-
-
 def huge_pages(point: Point, nodes: Sequence[int | None]) -> Counter[Pool]:
     needs: Counter[Pool] = Counter()
-    page, jobs = jobfile.page_size(point.options), jobfile.threads(point.options)
-    if page != "4k":
-        for node in nodes[: point.drives]:
-            needs[page, node] += jobs * _pages_per_job(point)
-            needs["2m", node] += (jobs + 1) * _SPARE_PAGES
+    each, threads = footprints.of(point.options), jobfile.threads(point.options)
+    for node in nodes[: point.drives]:
+        needs += Counter({("2m", node): threads * each.pages_2m})
+        needs += Counter({("1g", node): threads * each.pages_1g})
     return needs
 
 
 def _buffer_bytes(point: Point) -> int:
-    return point.threads * _pages_per_job(point) * PAGE_BYTES[jobfile.page_size(point.options)]
+    each = footprints.of(point.options)
+    huge = each.pages_2m * PAGE_BYTES["2m"] + each.pages_1g * PAGE_BYTES["1g"]
+    return point.threads * (each.small_page_bytes + huge)
 
 
 def _locked_bytes(point: Point) -> int:
-    """Every alias counts against the limit."""
-    aliases = int(point.options.get("dma_aliases", 0))
-    return max(_buffer_bytes(point), aliases * PAGE_BYTES[jobfile.page_size(point.options)])
+    return point.threads * footprints.of(point.options).pinned_bytes
 
 
 def _huge_pages_together(points: Sequence[Point], resources: Resources) -> Counter[Pool]:
@@ -90,24 +81,36 @@ def fit_memory(
     reserved: Mapping[Pool, int] | None = None,
 ) -> None:
     """Halve the pool until it fits, unless its size is what the experiment varies."""
-    shortage = memory_shortage([point], resources, reserved)
-    if not shortage or not point.runnable:
+    if not point.runnable or not (shortage := memory_shortage([point], resources, reserved)):
         return
-    asked = point.options
-    while memory_shortage([point], resources, reserved):
-        half = jobfile.byte_count(point.options.get("dma_pool_size", "0")) // 2
-        if manifest.experiments[point.experiment].paired or half < _SMALLEST_REDUCED_POOL:
-            point.options = asked
-            point.limit("skipped", shortage)
+    experiment, pool = (
+        manifest.experiments[point.experiment],
+        jobfile.bytes_of(point.options, "dma_pool_size"),
+    )
+    halves = (
+        []
+        if experiment.paired or experiment.sweep == "dma_pool_size"
+        else range(1, pool.bit_length())
+    )
+    sizes = [pool >> n for n in halves if pool >> n >= _SMALLEST_REDUCED_POOL]
+    smaller = {size: point.options | {"dma_pool_size": str(size)} for size in sizes}
+    footprints.learn(smaller.values())
+    for size, options in smaller.items():
+        short = memory_shortage([replace(point, options=options)], resources, reserved)
+        if not short and not footprints.of(options).refusal:
+            point.options = options
+            point.limit("reduced", f"a pool of {amount(size)}: {shortage}")
             return
-        point.options = point.options | {"dma_pool_size": str(half)}
-    point.limit("reduced", f"a pool of {amount(jobfile.pool_bytes(point.options))}: {shortage}")
+    point.limit("skipped", shortage)
 
 
 def _obstacle(manifest: Manifest, point: Point, resources: Resources) -> str | None:
     series = manifest.series_of(point)
     if jobfile.writes(point.options) and not resources.may_write:
         return "it writes, and the run is --read-only"
+    prepare = manifest.experiments[point.experiment].prepare
+    if any(map(jobfile.writes, prepare.values())) and not resources.may_write:
+        return "its preparation writes, and the run is --read-only"
     if series.iommu not in (None, resources.iommu):
         return f"it is for the IOMMU kind {series.iommu}, and this machine's is {resources.iommu}"
     translates = series.driver == binding.VFIO or series.domain not in (None, "identity")
@@ -121,12 +124,14 @@ def fit(manifest: Manifest, point: Point, resources: Resources) -> None:
     if point.drives > len(resources.nodes):
         point.limit("reduced", f"{len(resources.nodes)} of {point.drives} drives")
         point.drives = len(resources.nodes)
-    if jobfile.block_bytes(point.options) < resources.block_bytes:
+    one_size = jobfile.block_option(point.options) == "bs"
+    if one_size and jobfile.block_bytes(point.options) < resources.block_bytes:
         point.limit("reduced", f"the drive's smallest block is {resources.block_bytes} B")
         point.options = point.options | {"bs": str(resources.block_bytes)}
-    if point.threads > resources.cpus:
-        point.limit("oversubscribed", f"{point.threads} threads on {resources.cpus} CPU(s)")
-    elif point.threads > (near := resources.near_cpus[point.drives - 1]):
+    threads = sum(each.threads for each in manifest.running_with(point))
+    if threads > resources.cpus:
+        point.limit("oversubscribed", f"{threads} threads on {resources.cpus} CPU(s)")
+    elif threads > (near := resources.near_cpus[point.drives - 1]):
         point.limit("reduced", f"only {near} CPU(s) are on the drives' NUMA nodes")
     fit_memory(manifest, point, resources)
 
@@ -159,7 +164,7 @@ def fit_time(schedule: Schedule, points: Sequence[Point], budget: float, fixed: 
     else:
         raise UsageError(
             f"one round takes about {time_span(needed)}, and --time-budget leaves "
-            f"{time_span(budget)}. Raise it, or choose less with --only or --scale."
+            f"{time_span(budget)}. Raise it, or choose less to measure."
         )
     for point, rounds in zip(points, asked, strict=True):
         differences = schedule.manifest.experiments[point.experiment].differences

@@ -26,14 +26,19 @@ def mismatches(point: Point, row: Row) -> Iterator[str]:
         yield f"stats from {row['engine_jobs']} jobs, not {point.threads}"
         return
     asked: dict[str, object] = {key: options[key] for key in _REPORTED if key in options}
+    if "dma_aliases" in options:
+        asked["dma_aliases"] = jobfile.bytes_of(options, "dma_aliases")
     asked["dma_page_size"] = jobfile.byte_count(jobfile.page_size(options))
     if options.get("iommu_mode") != "none":
         asked["iommu_domain"] = "translated"
+    if not jobfile.submits_batches(options):
+        # With one I/O in a batch there is nothing to join, and the engine says so.
+        asked.pop("map_batch", None)
     for key, value in asked.items():
         if str(row[key]) != str(value) and value != "auto":
             yield f"{key} was {row[key]}, not {value}"
     maps_each_io = row["iommu_mode"] in ("strict", "lazy")
-    if bool(row["maps_per_io"]) != maps_each_io:
+    if bool(row["maps_per_io"]) != maps_each_io and jobfile.moves_data(options):
         yield f"{row['maps_per_io']} maps for each I/O in {row['iommu_mode']} mode"
 
 
@@ -42,7 +47,7 @@ def inexactness(point: Point, row: Row) -> str | None:
     plain = point.uses_engine and row["iommu_mode"] in ("static", "none") and point.threads == 1
     if not (plain and jobfile.depth(point.options) == 1 and row["median_ns"] and row["mean_ns"]):
         return None
-    if "bssplit" in point.options or "bsrange" in point.options:
+    if len(set(jobfile.block_sizes(point.options))) > 1 or jobfile.mixes_directions(point.options):
         return None
     if row["mean_ns"] <= _EXACT_MEAN_OVER_MEDIAN * row["median_ns"]:
         return None

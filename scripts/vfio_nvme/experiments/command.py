@@ -3,15 +3,8 @@
 import argparse
 from pathlib import Path
 
-from ..arguments import AddParser, percentage, seconds, whole_number
+from ..arguments import AddParser, names, percentage, seconds, whole_number
 from ..lab.spec import ARCHES, CLOCKS, IOMMUS
-
-
-def _names(text: str) -> list[str]:
-    names = [name.strip() for name in text.split(",") if name.strip()]
-    if not names:
-        raise argparse.ArgumentTypeError("needs at least one name")
-    return names
 
 
 def register(add_parser: AddParser) -> None:
@@ -22,12 +15,20 @@ def register(add_parser: AddParser) -> None:
         "lab. To resume a run, give its directory as --out.",
     )
     which = parser.add_mutually_exclusive_group()
-    which.add_argument("--only", type=_names, action="extend", metavar="ID[,ID]", help="just these")
+    which.add_argument("--only", type=names, action="extend", metavar="ID[,ID]", help="just these")
     which.add_argument("--all", action="store_true", help="the thesis, and the other experiments")
     add = parser.add_argument
     add("--scale", choices=("smoke", "quick", "full"), help="default: quick in the lab, else full")
-    add("--out", type=Path, metavar="DIR", help="the run directory; default: a new one")
     add("--repeats", type=whole_number(1, 1000), metavar="N", help="exactly N times each job")
+    add("--jobs", type=Path, metavar="DIR", help="a directory with experiments of your own")
+    add_run_options(parser)
+    parser.set_defaults(run=_run, command="reproduce")
+
+
+def add_run_options(parser: argparse.ArgumentParser) -> None:
+    """Those of every command that measures into a run directory."""
+    add = parser.add_argument
+    add("--out", type=Path, metavar="DIR", help="the run directory; default: a new one")
     add(
         "--precision",
         type=percentage,
@@ -36,7 +37,6 @@ def register(add_parser: AddParser) -> None:
     )
     add("--time-budget", type=seconds, metavar="TIME", help="end within this time, such as 8h")
     add("--seed", type=whole_number(0, 2**32 - 1), metavar="N", help="for the order of points")
-    add("--jobs", type=Path, metavar="DIR", help="a directory with experiments of your own")
     add("--dry-run", action="store_true", help="try every mode, print the plan, write nothing")
     add("--read-only", action="store_true", help="skip every point that writes")
     add("--no-report", action="store_true", help="only measure; `report` can follow elsewhere")
@@ -45,10 +45,10 @@ def register(add_parser: AddParser) -> None:
     add("--precision-time", type=seconds, help=argparse.SUPPRESS)
     add("--platform", help=argparse.SUPPRESS)
     add = parser.add_argument_group("on real drives").add_argument
-    add("--device", type=_names, action="extend", metavar="ADDRESS[,ADDRESS]", help="the drives")
+    add("--device", type=names, action="extend", metavar="ADDRESS[,ADDRESS]", help="the drives")
     add(
         "--erase",
-        type=_names,
+        type=names,
         action="extend",
         metavar="SERIAL[,SERIAL]",
         help="allow destroying all data on these drives",
@@ -60,7 +60,6 @@ def register(add_parser: AddParser) -> None:
     add("--kernel-modules", metavar="DIR", help="that image's /lib/modules/RELEASE")
     add("--append", metavar="TEXT", help="more for the kernel's command line")
     add("--iommu", choices=IOMMUS, help="default: intel, or what an experiment is about")
-    parser.set_defaults(run=_run)
 
 
 def _run(options: argparse.Namespace) -> int:

@@ -1,126 +1,28 @@
-"""Reading a jobs directory: NAME.experiment files, series.ini and scales.ini."""
+"""The experiments that there are, and each one's points at a scale."""
 
-import argparse
-import configparser
 import math
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from .. import paths
 from ..arguments import percentage
 from ..errors import UsageError
 from ..machine import binding
-from ..run import jobfile
+from ..run import jobfile, metrics
 from ..run.jobfile import Options
-from ..run.manifest import ID, PLOTS, Experiment, Panel, Point, Series
-from ..run.metrics import INSTRUCTIONS, METRICS, WALL
+from ..run.manifest import PLOTS, Experiment, Panel, Point, Series
+from ..run.metrics import INSTRUCTIONS, WALL
+from . import declaration_files as files
+from . import declared_jobs, sweeps
 from .control import controls
+from .declaration_files import SCALES, SWITCHES, Declaration
+from .job_reader import Job
 
-SCALES = ("smoke", "quick", "full")
-_SWITCHES = ("headline", "exact_latency", "counters", "pcie_ceiling")
-_KEYS = {
-    *("id", "also", "title", "job", "default", "in_all", "note", "panels", "series", "baseline"),
-    *("plot", "metric", "sweep", "values", "drives", "repeats", "at_most", "tolerance"),
-    *("precision", "turn", "clocks", "lab_iommu", "lab_kernel", *_SWITCHES),
-}
 _NEEDS = {
     WALL: "needs the wall clock: the instruction clock does not see what it measures",
     INSTRUCTIONS: "counts instructions, which only the lab can, with --clock instructions",
 }
-# The runner decides these.
-_OWN_OPTIONS = ("filename", "description", "stonewall", "stats_file", "interleave")
-
-
-def _read_ini(path: Path) -> dict[str, dict[str, str]]:
-    parser = configparser.ConfigParser(interpolation=None)
-    try:
-        parser.read_string(jobfile.read_text(path), str(path))
-    except configparser.Error as error:
-        raise UsageError(str(error)) from None
-    return {
-        name: {key: " ".join(value.split()) for key, value in parser[name].items()}
-        for name in parser.sections()
-    }
-
-
-def _options(text: str) -> Options:
-    return dict(word.partition("=")[::2] for word in text.split())
-
-
-@dataclass(frozen=True)
-class Declaration:
-    path: Path
-    sections: dict[str, dict[str, str]]
-    scale: str = "full"
-
-    def error(self, what: str) -> UsageError:
-        return UsageError(f"{self.path}: {what}.")
-
-    def get(self, key: str, default: str | None = None) -> str:
-        merged = {**self.sections.get("experiment", {}), **self.sections.get(self.scale, {})}
-        value = merged.get(key, default)
-        if value is None:
-            raise self.error(f"[experiment] needs `{key}`")
-        return value
-
-    def words(self, key: str, default: str | None = None) -> list[str]:
-        return self.get(key, default).replace(",", " ").split()
-
-    def choices(self, key: str, known: Sequence[str], default: str | None = None) -> list[str]:
-        for word in self.words(key, default) or [""]:
-            if word not in known:
-                raise self.error(f"`{key}` takes {', '.join(known)}, not {word!r}")
-        return self.words(key, default)
-
-    def switch(self, key: str, default: str = "no") -> bool:
-        return self.choices(key, ("yes", "no"), default) == ["yes"]
-
-    def numbers(self, key: str, default: str | None = None) -> list[int]:
-        words = self.words(key, default)
-        if not words or not all(re.fullmatch("[1-9][0-9]*", word) for word in words):
-            raise self.error(f"`{key}` takes whole numbers above 0, not {self.get(key)!r}")
-        return sorted({int(word) for word in words})
-
-    def checked(self, key: str, default: str, parse: Callable[[str], object]) -> str:
-        try:
-            parse(self.get(key, default))
-        except (UsageError, argparse.ArgumentTypeError) as error:
-            raise self.error(f"`{key}`: {str(error).rstrip('.')}") from None
-        return self.get(key, default)
-
-    @property
-    def clocks(self) -> list[str]:
-        """Those that it means something on. The first is its usual one."""
-        return self.choices("clocks", (WALL, INSTRUCTIONS), f"{WALL} {INSTRUCTIONS}")
-
-    @property
-    def id(self) -> str:
-        if not ID.fullmatch(self.get("id")):
-            raise self.error("`id` becomes a file name: use letters, digits, dots and dashes")
-        return self.get("id")
-
-
-def _declaration(path: Path) -> Declaration:
-    declaration = Declaration(path, _read_ini(path))
-    for name, section in declaration.sections.items():
-        if name not in ("experiment", *SCALES):
-            raise declaration.error(f"unknown section [{name}]")
-        if unknown := sorted(set(section) - _KEYS):
-            raise declaration.error(f"unknown key `{unknown[0]}`")
-    return declaration
-
-
-def _series(path: Path) -> Iterator[tuple[str, Series]]:
-    for name, given in _read_ini(path).items():
-        try:
-            series = Series(**given | {"options": _options(given.get("options", ""))})  # type: ignore[arg-type]
-        except TypeError as error:
-            raise UsageError(f"{path}: [{name}]: {error}.") from None
-        if not re.fullmatch("#[0-9A-Fa-f]{6}", series.colour):
-            raise UsageError(f"{path}: [{name}] needs a colour like #0072B2.")
-        yield name, series
 
 
 class Catalogue:
@@ -133,12 +35,15 @@ class Catalogue:
         self.series: dict[str, Series] = {}
         self.scales: dict[str, dict[str, str]] = {scale: {} for scale in SCALES}
         for directory in filter(None, (paths.JOBS, own_directory)):
-            for declaration in map(_declaration, directory.glob("*.experiment")):
+            for declaration in map(files.read_declaration, sorted(directory.glob("*.experiment"))):
+                other = self.declarations.get(declaration.id)
+                if other and other.path.parent == directory and other.path != declaration.path:
+                    raise declaration.wrong("id", f"{other.path.name} has the same")
                 self.declarations[declaration.id] = declaration
             if (directory / "series.ini").exists():
-                self.series.update(_series(directory / "series.ini"))
+                self.series.update(files.read_series(directory / "series.ini"))
             if (directory / "scales.ini").exists():
-                for scale, settings in _read_ini(directory / "scales.ini").items():
+                for scale, settings in files.read_scales(directory / "scales.ini").items():
                     self.scales.setdefault(scale, {}).update(settings)
 
     def select(
@@ -176,6 +81,8 @@ class Catalogue:
     def _chosen_series(self, declared: Declaration) -> dict[str, Series]:
         names = declared.choices("series", list(self.series))
         chosen = {}
+        if declared.get("baseline", "none") != "none":
+            declared.choice("baseline", replace(declared, scale="full").words("series"))
         for name in names:
             series = self.series[name]
             # The kernel's driver against a polled one would show the cost of interrupts.
@@ -190,72 +97,89 @@ class Catalogue:
             chosen[name] = replace(series, baseline=baseline)
         return chosen
 
-    def _experiment(self, declared: Declaration, jobs: dict[str, Options]) -> Experiment:
-        metrics = declared.choices("metric", list(METRICS))
-        if len(metrics) not in (1, len(jobs)):
-            raise declared.error(f"`metric` takes one name, or one for each of {len(jobs)} jobs")
-        metric_of = dict(zip(jobs, metrics * len(jobs), strict=False))
-        plot = declared.choices("plot", PLOTS)[0]
-        sweep = declared.get("sweep", "") or None
-        if bool(sweep) != (plot in ("lines", "iotlb")):
-            raise declared.error("the plots `lines` and `iotlb` need a `sweep`; others take none")
-        switches = {key: declared.switch(key) for key in _SWITCHES}
+    def _experiment(self, declared: Declaration, jobs: Mapping[str, Job]) -> Experiment:
+        plot = declared.choice("plot", PLOTS)
+        if bool(declared.get("sweep", "")) != (plot in ("lines", "iotlb")):
+            raise declared.wrong(
+                "plot", "the plots `lines` and `iotlb` need a `sweep`; others take none"
+            )
+        switches = {key: declared.switch(key) for key in SWITCHES}
         switches["exact_latency"] |= plot in ("distribution", "iotlb")
+        prepare = declared_jobs.preparation(declared, jobs)
+        measured = [name for name in jobs if name not in prepare]
+        metric_of = _metrics(declared, list(jobs), measured)
+        panels = {
+            name: Panel(jobs[name].description or name, metric_of[name])
+            for name in declared_jobs.named(declared, "panels", measured) or measured
+        }
+        if not panels:
+            raise declared.wrong("prepare", "that leaves no job to measure")
         return Experiment(
             title=declared.get("title"),
             plot=plot,
-            panels={
-                name: Panel(jobs[name].get("description", name), metric_of[name])
-                for name in declared.choices("panels", list(jobs), " ".join(jobs))
-            },
+            panels=panels,
             series=self._chosen_series(declared),
-            sweep=sweep,
-            values=[*declared.numbers("values")] if sweep else [],
-            tolerance=declared.numbers("tolerance")[0] if declared.get("tolerance", "") else None,
+            tolerance=declared.number("tolerance") if declared.get("tolerance", "") else None,
             note=declared.get("note", ""),
+            changes=[f"[{name}] prepares the drive, and is not measured." for name in prepare],
+            keeps_drive=bool(prepare),
+            prepare=prepare,
+            cpu_time=any(panel.metric == "cpu" for panel in panels.values()),
             **switches,  # type: ignore[arg-type]
         )
 
     def _at(
         self, declared: Declaration, clock: str, repeats: int | None = None
     ) -> tuple[Experiment, list[Point]]:
-        jobs = jobfile.read(declared.path.parent / declared.get("job"))
+        jobs = declared_jobs.read(declared)
         experiment, scale = self._experiment(declared, jobs), self.scales[declared.scale]
-        limits = _options(scale.get("at_most", "")) | _options(declared.get("at_most", ""))
-        fewest = declared.numbers("repeats", scale["repeats"])[0]
+        limits = files.limits(scale.get("at_most", ""))
+        limits |= declared.checked("at_most", "", files.limits)
+        fewest = declared.number("repeats", scale["repeats"])
         if clock == INSTRUCTIONS:
             scale = scale | self.scales[INSTRUCTIONS]
-            ceilings = _options(scale["at_most"])
+            ceilings = files.limits(scale["at_most"])
             limits = ceilings | jobfile.capped(limits, ceilings)
             fewest = min(fewest, int(scale["repeats"]))
         elif not repeats and scale.get("precision"):
-            wish = declared.checked("precision", scale["precision"], percentage)
-            experiment.precision = percentage(wish)
+            experiment.precision = declared.checked("precision", scale["precision"], percentage)
         experiment.clock = clock
         for each in experiment.panels.values():
             # fio's buckets are up to 1.6% wide, which is coarse on that clock.
             if clock == INSTRUCTIONS and each.metric == "median" and not experiment.exact_latency:
                 each.metric = "kiops"
-        experiment.turn = declared.checked("turn", scale["turn"], jobfile.duration)
-        drives = declared.numbers("drives", "1")[0]
+        experiment.turn = declared.checked("turn", scale["turn"], files.length)
         points = []
-        for panel in experiment.panels:
-            job = {key: value for key, value in jobs[panel].items() if key not in _OWN_OPTIONS}
-            if not {"runtime", "number_ios"} & set(job):
-                raise declared.error(f"the job [{panel}] needs runtime= or number_ios=")
-            shortened = jobfile.capped(job, limits)
-            _note_changes(experiment, panel, job, shortened)
+        first, second = sweeps.dimensions(declared, [jobs[name] for name in experiment.panels])
+        if first:
+            experiment.sweep, experiment.values = first.option, first.values
+        for name, panel in list(experiment.panels.items()):
+            job = declared_jobs.options(jobs[name], experiment, metrics.named(panel.metric))
+            shortened = declared_jobs.within(job, limits)
+            swept = [each.option for each in (first, second) if each]
+            _note_shortening(experiment, panel, job, shortened, swept)
             shortened, blocks = in_blocks(shortened, scale)
             # The scale's own number is one of rounds, however long the job is.
             asked = repeats or (fewest if declared.get("repeats", "") else 1)
             rounds = max(asked * blocks, repeats or fewest)
-            for name, series in experiment.series.items():
-                options = shortened | series.options
-                if series.driver == binding.KERNEL:
-                    options = jobfile.for_kernel(options)
-                point = Point(declared.id, panel, name, None, options, rounds, drives=drives)
-                points += [at(point, experiment, x) for x in experiment.values] or [point]
+            drives = declared.number("drives", "1")
+            model = Point(declared.id, name, "", None, shortened, rounds, drives=drives)
+            points += sweeps.points(experiment, model, second)
+            declared_jobs.note_changes(experiment, jobs[name], job, swept)
         return experiment, points
+
+
+def _metrics(declared: Declaration, jobs: list[str], measured: list[str]) -> dict[str, str]:
+    names = declared.words("metric")
+    for name in names or [""]:
+        if not metrics.find(name):
+            raise declared.error(f"`metric` takes {metrics.NAMES}; not {name!r}")
+    if len(names) not in (1, len(jobs), len(measured)):
+        raise declared.wrong(
+            "metric", f"it takes one name, or one for each of {len(measured)} jobs"
+        )
+    covered = measured if len(names) == len(measured) else jobs
+    return dict(zip(covered, names * len(jobs), strict=False))
 
 
 def in_blocks(job: Options, scale: Mapping[str, str]) -> tuple[Options, int]:
@@ -263,7 +187,7 @@ def in_blocks(job: Options, scale: Mapping[str, str]) -> tuple[Options, int]:
 
     Short blocks keep series that cannot take turns close in time, and per-I/O logs small.
     """
-    if job.get("time_based", "0") == "0" or "runtime" not in job:
+    if not jobfile.is_on(job, "time_based") or "runtime" not in job:
         return job, 1
     if not jobfile.duration(job.get("ramp_time", "0")):
         job = job | {"ramp_time": scale["warm_up"]}
@@ -274,22 +198,19 @@ def in_blocks(job: Options, scale: Mapping[str, str]) -> tuple[Options, int]:
     return job | {"runtime": f"{math.ceil(runtime * 1000 / blocks)}ms"}, blocks
 
 
-def _note_changes(experiment: Experiment, panel: str, job: Options, shortened: Options) -> None:
+def _note_shortening(
+    experiment: Experiment, panel: Panel, job: Options, shortened: Options, swept: Sequence[str]
+) -> None:
+    varied = {key for option in swept for key in jobfile.swept({}, option, 1)}
     for key, value in shortened.items():
-        change = f"{key} is {value}, not {job[key]}"
-        if value == job[key] or key in jobfile.swept({}, experiment.sweep or "", 1):
+        change = f"{key} is {value}, not {job.get(key, 'unlimited')}"
+        if value == job.get(key) or key in varied:
             continue
         if change not in experiment.differences:
             experiment.differences.append(change)
         if key in ("numjobs", "iodepth", "bs"):
             # A title names the workload, so it must not outlive a change to that.
-            experiment.panels[panel].title += f" (here {key}={value})"
-
-
-def at(point: Point, experiment: Experiment, x: int | str) -> Point:
-    """The same job at another value of the sweep."""
-    options = jobfile.swept(point.options, experiment.sweep or "", x)
-    return replace(point, x=x, options=options, limits=dict(point.limits))
+            panel.title += f" (here {key}={value})"
 
 
 def _differences(

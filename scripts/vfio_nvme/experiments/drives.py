@@ -54,12 +54,19 @@ class Drive:
                 return namespace
         raise ToolError(f"{self.device.address} has lost its namespace {self.nsid}.")
 
-    def target(self) -> Options:
-        """The job options that lead to this drive, and to no other."""
-        if self.device.driver == binding.KERNEL:
-            return {"filename": str(self.namespace().node)}
-        filename = f"{self.device.address.replace(':', '.')}/{self.nsid}"
-        return {"filename": filename, "expect_serial": self.identity.serial}
+    def target(self, job: Options) -> Options:
+        """The options that lead a job to this drive, and to no other."""
+        if self.device.driver != binding.KERNEL:
+            filename = f"{self.device.address.replace(':', '.')}/{self.nsid}"
+            target = {"filename": filename, "expect_serial": self.identity.serial}
+        elif job.get("ioengine") != "io_uring_cmd":
+            target = {"filename": str(self.namespace().node)}
+        elif (node := self.namespace().character_node).is_char_device():
+            target = {"filename": str(node)}
+        else:
+            raise ToolError(f"io_uring_cmd needs {node}, and this kernel has not made it.")
+        # A log names files of its own.
+        return target | ({"replay_redirect": target["filename"]} if "read_iolog" in job else {})
 
     def describe(self) -> dict[str, Any]:
         link = self.device.link()
@@ -123,7 +130,7 @@ class Drives:
                 for each in self.all
             )
             raise UsageError(
-                f"these experiments destroy all data on the drives: {listed}. Nothing was written. "
+                f"these jobs destroy all data on the drives: {listed}. Nothing was written. "
                 "Name each serial number, and no other, in --erase SERIAL[,SERIAL], "
                 "or leave out the writes with --read-only."
             )
@@ -169,13 +176,20 @@ class Drives:
             self._handed_over[series.binding] = drives[0].device.domain
         return self._handed_over[series.binding]
 
-    def take_back(self) -> None:
+    def take_back(self, *, dedicated_too: bool = False) -> None:
         self.require_present()
-        if not self.dedicated:
+        if dedicated_too or not self.dedicated:
             self._handed_over.clear()
             binding.switch({device: binding.to(binding.KERNEL) for device in self._home})
             for drive in self.all:
                 drive.namespace()
+
+    def claim_all(self) -> list[Drive]:
+        """Every drive, once it is certain that nothing has mounted it meanwhile."""
+        for drive in self.all:
+            with usage.claimed(drive.device):
+                drive.namespace()
+        return self.all
 
     def health(self, count: int) -> list[dict[str, int] | None]:
         return [] if self.dedicated else [nvme.health(drive.device) for drive in self.all[:count]]

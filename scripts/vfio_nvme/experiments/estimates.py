@@ -1,10 +1,12 @@
 """Guesses at the time, writes and disk space that batches take."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 from ..machine.memory import MIB
 from ..machine.pci import Link
 from ..run import jobfile
+from ..run.jobfile import Options
 from ..run.manifest import Manifest, Point
 from ..run.metrics import INSTRUCTIONS
 from . import refinement
@@ -12,6 +14,8 @@ from .schedule import COUNTING, Batch, Group, Schedule, points_of, reads
 
 # Without a link to go by, assume PCIe 4.0 ×4.
 _USUAL_LINK = Link(16, 4, 256)
+# For a job that ends only at the drive's end, by whether that is emulated.
+_USUAL_CAPACITY = {True: 1 << 30, False: 10**12}
 _RESULT_BYTES = 64 << 10
 # A million lines.
 _LOG_BYTES_PER_SECOND = 30 * MIB
@@ -20,16 +24,19 @@ _FILL_BYTES_PER_SECOND = 1e9
 _INSTRUCTION_CLOCK_SLOWDOWN = 20
 
 
-def _io_seconds(manifest: Manifest, point: Point) -> float:
+def io_seconds(options: Options, *, emulated: bool) -> float:
     """One command's time, for jobs that end after a number of them."""
-    pages = jobfile.pages_per_io(point.options)
-    return (30 + 2 * pages if manifest.emulated else 6 + pages) * 1e-6
+    pages = jobfile.pages_per_io(options)
+    return (30 + 2 * pages if emulated else 6 + pages) * 1e-6
 
 
 def _job_seconds(manifest: Manifest, point: Point) -> float:
-    if "runtime" not in point.options:
-        return jobfile.byte_count(point.options["number_ios"]) * _io_seconds(manifest, point)
-    return sum(jobfile.duration(point.options.get(key, "0")) for key in ("ramp_time", "runtime"))
+    ramp, runtime = (jobfile.duration(point.options.get(k, "0")) for k in ("ramp_time", "runtime"))
+    if runtime:
+        return ramp + runtime
+    ios = jobfile.io_count(point.options, _USUAL_CAPACITY[bool(manifest.emulated)])
+    passes = 2 if jobfile.verifies(point.options) and jobfile.writes(point.options) else 1
+    return ramp + passes * ios * io_seconds(point.options, emulated=bool(manifest.emulated))
 
 
 def _jobs(manifest: Manifest, group: Group) -> list[Point]:
@@ -50,13 +57,27 @@ def seconds(manifest: Manifest, batches: Iterable[Batch]) -> float:
     total = 0.0
     for batch in batches:
         start = 2 if manifest.emulated else 4
-        settling = 0 if manifest.lab or reads(batch[0].points[0]) else manifest.settle_seconds
+        first = batch[0].points[0]
+        untrimmed = (
+            manifest.lab or reads(first) or manifest.experiments[first.experiment].keeps_drive
+        )
+        settling = 0 if untrimmed else manifest.settle_seconds
         total += start + settling + sum(group_seconds(manifest, group) for group in batch)
     return total
 
 
 def fill_seconds(capacity: int) -> float:
     return capacity / _FILL_BYTES_PER_SECOND
+
+
+def preparation(options: Options, capacity: int) -> tuple[float, float]:
+    """The seconds that a job takes which is never cut short, and the bytes that it writes."""
+    runtime = jobfile.duration(options.get("runtime", "0"))
+    size = jobfile.io_count(options, capacity) * jobfile.block_bytes(options)
+    size *= jobfile.threads(options)
+    by_size = math.inf if runtime and jobfile.is_on(options, "time_based") else fill_seconds(size)
+    seconds = min(by_size, runtime or math.inf)
+    return seconds, seconds * _FILL_BYTES_PER_SECOND * jobfile.writes(options)
 
 
 def written_bytes(manifest: Manifest, group: Group, drive: int, link: Link | None) -> float:
@@ -67,7 +88,8 @@ def written_bytes(manifest: Manifest, group: Group, drive: int, link: Link | Non
             block = jobfile.block_bytes(point.options)
             in_flight = jobfile.depth(point.options) * jobfile.threads(point.options)
             most = (link or _USUAL_LINK).write_iops(block)
-            iops = min(in_flight / _io_seconds(manifest, point), most)
+            each = io_seconds(point.options, emulated=bool(manifest.emulated))
+            iops = min(in_flight / each, most)
             total += _job_seconds(manifest, point) * group.stretch * iops * block
     return total
 

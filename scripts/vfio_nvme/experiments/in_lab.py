@@ -11,15 +11,34 @@ from typing import Any
 from .. import paths
 from ..errors import ToolError, UsageError
 from ..lab.command import relay, with_engine
-from ..lab.spec import ARCH_IOMMUS, IOMMUS, MOST_CONTROLLERS, Controller, GuestSpec, Namespace
+from ..lab.spec import ARCH_IOMMUS, GIB, IOMMUS, MOST_CONTROLLERS, Controller, GuestSpec, Namespace
 from ..lab.vm import Guest
 from ..process import say
 from ..run import jobfile
 from ..run.manifest import Manifest, Point
 from ..run.metrics import INSTRUCTIONS, WALL
-from .declarations import Declaration
+from .declaration_files import Declaration
 
 _INTERRUPTED = 130
+# A drive that keeps data is slow, and a job without a size prepares all of it.
+_DATA_DRIVE_BYTES = 64 << 20
+
+
+def _namespace(manifest: Manifest, points: Sequence[Point]) -> dict[str, Any]:
+    """The drive that an experiment's jobs need."""
+    experiment = manifest.experiments[points[0].experiment]
+    jobs = [*(point.options for point in points), *experiment.prepare.values()]
+    verifying = [point.panel for point in points if jobfile.verifies(point.options)]
+    if verifying and experiment.clock == INSTRUCTIONS:
+        raise UsageError(
+            f"the job [{verifying[0]}] cannot run: verify needs a drive that keeps data, and the "
+            "instruction clock one that does not. Use --clock wall."
+        )
+    step = _DATA_DRIVE_BYTES if verifying else GIB
+    size = -(-max(map(jobfile.extent, jobs)) // step) * step
+    zoned = any(job.get("zonemode") == "zbd" and "zonesize" not in job for job in jobs)
+    properties = {"zoned": "true", "zoned.zone_size": str(step // 16)} if zoned else {}
+    return {"backing": "file" if verifying else "null", "size": size, "properties": properties}
 
 
 def assign_platforms(
@@ -38,6 +57,8 @@ def assign_platforms(
     if arch != "x86_64" and not options.kernel:
         # The lab builds its own kernel for x86-64 only.
         kernel = "stock"
+    namespace = _namespace(manifest, points)
+    drive = "-data" * (namespace["backing"] == "file") + "-zoned" * bool(namespace["properties"])
     for point in points:
         wish = options.iommu or declared.get("lab_iommu", offered[0])
         iommu = manifest.series_of(point).iommu or wish
@@ -47,6 +68,8 @@ def assign_platforms(
         iommu = iommu if iommu in offered else offered[0]
         clock = manifest.experiments[point.experiment].clock
         point.platform = iommu + "-built" * (kernel == "built") + f"-{clock}" * (clock != WALL)
+        point.platform += drive
+        others = manifest.lab.get(point.platform, {}).get("namespace", namespace)
         manifest.lab[point.platform] = {
             "arch": arch,
             "iommu": iommu,
@@ -55,6 +78,7 @@ def assign_platforms(
             "kernel_arguments": options.append or "",
             "memory": jobfile.byte_count(scale["lab_memory"]),
             "clock": clock,
+            "namespace": namespace | {"size": max(namespace["size"], others["size"])},
         }
 
 
@@ -78,9 +102,11 @@ def dedicate_controllers(manifest: Manifest, most_drives: int) -> None:
 
 
 def _spec(guest: dict[str, Any], directory: Path) -> GuestSpec:
-    controller = Controller((Namespace(backing="null"),))
+    controller = Controller((Namespace(**guest.get("namespace", {"backing": "null"})),))
     modules = guest["kernel_modules"]
-    fields = {key: value for key, value in guest.items() if key != "bindings"} | {
+    fields = {
+        key: value for key, value in guest.items() if key not in ("bindings", "namespace")
+    } | {
         "kernel_modules": modules and Path(modules),
         "controllers": (controller,) * guest["controllers"],
     }
@@ -90,6 +116,8 @@ def _spec(guest: dict[str, Any], directory: Path) -> GuestSpec:
 
 def measure(directory: Path, manifest: Manifest, options: argparse.Namespace) -> None:
     start = time.monotonic()
+    # `cost` has fitted its rounds to the budget, and a slow boot must not leave it without any.
+    budget = None if manifest.is_of_cost else options.time_budget
     # A guest on the instruction clock cannot keep to a time, so those come first.
     platforms = sorted(manifest.lab, key=lambda p: manifest.lab[p].get("clock") != INSTRUCTIONS)
     for index, platform in enumerate(platforms):
@@ -104,10 +132,10 @@ def measure(directory: Path, manifest: Manifest, options: argparse.Namespace) ->
         with Guest(with_engine(spec)) as guest:
             guest.pin()
             sizes = [len(manifest.on(each)) for each in platforms[index:]]
-            left = start + (options.time_budget or manifest.precision_seconds) - time.monotonic()
+            left = start + (budget or manifest.precision_seconds) - time.monotonic()
             if spec.clock == WALL:
                 share = f"{max(left * sizes[0] / sum(sizes), 1):.0f}s"
-                argv += ["--time-budget" if options.time_budget else "--precision-time", share]
+                argv += ["--time-budget" if budget else "--precision-time", share]
             status = relay(guest, argv, math.inf)
         if status == _INTERRUPTED:
             raise KeyboardInterrupt

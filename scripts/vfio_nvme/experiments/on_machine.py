@@ -15,7 +15,7 @@ from ..machine.pci import Device
 from ..process import say
 from ..run import jobfile
 from ..run.manifest import Manifest
-from . import budget, counters, plan
+from . import budget, counters, own_jobs, plan
 from .batch import BatchRunner
 from .drives import Drives
 from .runner import Limits, OutOfTimeError, Runner
@@ -62,11 +62,18 @@ def _blaming_lost_drives(drives: Drives) -> Iterator[None]:
 def _measure(batches: BatchRunner, record: journal.Journal, request: Request, start: float) -> None:
     directory, manifest, platform = batches.directory, batches.manifest, batches.platform
     points, drives = manifest.on(platform), batches.drives
-    writes = not request.read_only and any(jobfile.writes(point.options) for point in points)
+    jobs = [point.options for point in points]
+    jobs += [job for p in points for job in manifest.experiments[p.experiment].prepare.values()]
+    writes = not request.read_only and any(map(jobfile.writes, jobs))
     if planned := manifest.machines.get(platform):
         _require_same_machine(directory, planned, batches.describe())
         writes = writes or planned["filled"]
-        if request.erase and not writes and not drives.dedicated:
+        if (
+            request.erase
+            and not writes
+            and not drives.dedicated
+            and plan.filled_drives(manifest, points)
+        ):
             raise UsageError(f"{directory} was begun without --erase. Resume it so.")
     if request.erase or (writes and not request.dry_run):
         drives.allow_erasing(request.erase)
@@ -74,6 +81,8 @@ def _measure(batches: BatchRunner, record: journal.Journal, request: Request, st
     if planned:
         schedule = plan.resume(batches, record, have)
     else:
+        if manifest.is_of_cost:
+            own_jobs.require_runnable(batches, may_write=drives.erasable and not request.dry_run)
         say("trying every mode")
         schedule = plan.make(batches, record, have, request.time_budget)
         budget.require_disk(directory, manifest.machines[platform]["plan"]["disk_bytes"])

@@ -13,7 +13,7 @@ from ..machine.journal import Journal
 from ..run import jobfile
 from ..run.manifest import Manifest, Point
 from ..tables import Table
-from . import budget, counters, estimates, refinement, trials
+from . import budget, counters, estimates, footprints, refinement, trials
 from .batch import BatchRunner
 from .budget import Pool, Resources
 from .drives import Drives
@@ -61,14 +61,25 @@ def _teams(schedule: Schedule, points: Sequence[Point]) -> list[list[Point]]:
 
 def _reserve(batches: BatchRunner, journal: Journal, have: Resources) -> dict[Pool, int]:
     points = batches.manifest.on(batches.platform)
+    footprints.learn(point.options for point in points if point.runnable)
     wanted = budget.wanted_pages(_teams(_schedule(batches, have, None, math.inf), points), have)
     # 1 GiB pages come first, while memory is least fragmented.
     order = sorted(wanted, key=lambda pool: pool[0])
     return {pool: memory.reserve(journal, *pool, wanted[pool]) for pool in order}
 
 
-def filled_drives(points: Sequence[Point]) -> int:
-    return max((point.drives for point in points if point.runnable and reads(point)), default=0)
+def filled_drives(manifest: Manifest, points: Sequence[Point]) -> int:
+    readers = [point for point in points if point.runnable and reads(point)]
+    filled = [point for point in readers if not manifest.experiments[point.experiment].keeps_drive]
+    return max((point.drives for point in filled), default=0)
+
+
+def _preparation(batches: BatchRunner, points: Sequence[Point]) -> tuple[float, float]:
+    """The seconds and the written bytes of the jobs that prepare a drive."""
+    names = {point.experiment for point in points if point.runnable and batches.keeps_data}
+    jobs = [job for name in names for job in batches.manifest.experiments[name].prepare.values()]
+    each = [estimates.preparation(job, batches.drives.all[0].capacity) for job in jobs]
+    return sum(seconds for seconds, _ in each), sum(written for _, written in each)
 
 
 def resume(batches: BatchRunner, journal: Journal, have: Resources) -> Schedule:
@@ -86,6 +97,7 @@ def make(
         batches.drives,
     )
     machine = batches.describe()
+    footprints.learn(point.options for point in points)
     for point in points:
         budget.fit(manifest, point, have)
     reserved = _reserve(batches, journal, have)
@@ -98,14 +110,17 @@ def make(
     source = counters.find(have.iommu, [drive.device for drive in drives.all])
     machine["counters"] = f"none: {source}" if isinstance(source, str) else source.name
     # The lab's drives keep no data.
-    machine["filled"] = have.may_write and filled_drives(points) > 0 and not drives.dedicated
+    filled = filled_drives(manifest, points) * (have.may_write and not drives.dedicated)
+    machine["filled"] = filled > 0
     fill = estimates.fill_seconds(max(d.capacity for d in drives.all)) * machine["filled"]
     if time_budget:
         budget.fit_time(schedule, points, time_budget, fill)
     everything = estimates.everything(schedule, points)
+    preparing, prepared = _preparation(batches, points)
     machine["plan"] = {
         "seconds": round(estimates.seconds(manifest, everything) + fill),
-        "written_bytes": _written(batches, everything, filled_drives(points) * machine["filled"]),
+        "preparation_seconds": round(preparing),
+        "written_bytes": [n + round(prepared) for n in _written(batches, everything, filled)],
         "huge_pages": dict(
             sum((Counter({p: n}) for (p, _), n in reserved.items()), Counter[str]())
         ),
@@ -148,6 +163,10 @@ def summary(manifest: Manifest, platform: str) -> str:
     lock = "unlimited" if plan["lock_bytes"] is None else amount(plan["lock_bytes"])
     targets = {manifest.experiments[point.experiment].precision for point in runnable} - {None}
     more = ", and more for comparisons that are not precise enough by then" * bool(targets)
+    if more and (most := manifest.choices.get("most_seconds")):
+        more += f"; at most {time_span(max(most, plan['seconds']))} in all"
+    if preparing := plan.get("preparation_seconds"):
+        more += f", after about {time_span(preparing)} to prepare the drive"
     lines = [
         f"Plan for {platform}{' (emulated)' * bool(manifest.emulated)}, scale {manifest.scale}: "
         f"{len(runnable)} of {len(points)} points, "

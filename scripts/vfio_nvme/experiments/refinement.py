@@ -9,7 +9,7 @@ from statistics import median
 from ..run import jobfile
 from ..run.manifest import Manifest, Point
 from ..run.results import Run
-from . import declarations
+from . import sweeps
 from .schedule import grouped
 
 _POINTS_IN_A_BRACKET = 7
@@ -67,7 +67,7 @@ def new_points(run: Run, points: Sequence[Point], stage: int) -> Iterator[Point]
         for bracket in brackets(medians) if medians else ():
             for x in values_between(*bracket, granule):
                 if x not in taken:
-                    yield replace(declarations.at(model, experiment, x), stage=stage)
+                    yield replace(sweeps.at(model, experiment, x), stage=stage)
 
 
 def stand_ins(manifest: Manifest, points: Sequence[Point]) -> list[Point]:

@@ -10,8 +10,9 @@ import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,9 @@ from ..run import manifest as manifests
 from ..run.fio_output import RAW
 from ..run.manifest import HOST, Manifest
 from ..run.metrics import INSTRUCTIONS, WALL
-from . import in_lab, on_machine, plan
+from ..run.results import Run
+from ..tables import printable
+from . import in_lab, on_machine, plan, sweeps
 from .declarations import Catalogue
 
 _LAB_OPTIONS = ("kernel", "kernel_modules", "append", "iommu", "clock", "arch")
@@ -32,6 +35,15 @@ _LAB_OPTIONS = ("kernel", "kernel_modules", "append", "iommu", "clock", "arch")
 _CHOICES = ("only", "all", "scale", "repeats", "seed", "read_only", *_LAB_OPTIONS)
 _DEFAULTS = {"clock": WALL, "arch": "x86_64"}
 _MOST_DRIVES = 8
+
+
+@dataclass(frozen=True)
+class Steps:
+    """What differs between the commands that measure into a run directory."""
+
+    plan: Callable[[argparse.Namespace, Sequence[pci.Device]], Manifest]
+    report: Callable[[Run, Path, argparse.Namespace], None]
+    check_resumed: Callable[[Manifest, argparse.Namespace], None] = lambda *_: None
 
 
 def _flag(name: str) -> str:
@@ -77,12 +89,11 @@ def _commit() -> str | None:
     return None
 
 
-def _new_manifest(options: argparse.Namespace, devices: Sequence[pci.Device]) -> Manifest:
-    catalogue = Catalogue(options.jobs)
-    scale = options.scale or ("full" if devices else "quick")
-    settings = catalogue.scales[scale]
+def empty_manifest(
+    options: argparse.Namespace, devices: Sequence[pci.Device], scale: str, settings: dict[str, str]
+) -> Manifest:
     seed = secrets.randbelow(2**32) if options.seed is None else options.seed
-    manifest = Manifest(
+    return Manifest(
         created=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
         commit=_commit(),
         scale=scale,
@@ -96,14 +107,23 @@ def _new_manifest(options: argparse.Namespace, devices: Sequence[pci.Device]) ->
         choices={name: getattr(options, name) for name in _CHOICES}
         | {"scale": scale, "seed": seed},
     )
+
+
+def _new_manifest(options: argparse.Namespace, devices: Sequence[pci.Device]) -> Manifest:
+    catalogue = Catalogue(options.jobs)
+    scale = options.scale or ("full" if devices else "quick")
+    settings = catalogue.scales[scale]
+    manifest = empty_manifest(options, devices, scale, settings)
     clock = WALL if devices else options.clock
-    for declared in catalogue.select(options.only or (), everything=options.all, clock=clock):
+    chosen = catalogue.select(options.only or (), everything=options.all, clock=clock)
+    for declared in chosen:
         manifest.experiments[declared.id], points = catalogue.resolve(
             declared, scale, options.repeats, clock
         )
         if not devices:
             in_lab.assign_platforms(manifest, declared, points, settings, options)
         manifest.points += points
+    sweeps.require_runnable(manifest, [replace(declared, scale=scale) for declared in chosen])
     in_lab.dedicate_controllers(manifest, int(settings["lab_controllers"]))
     return manifest
 
@@ -125,7 +145,6 @@ def _resumed_manifest(directory: Path, options: argparse.Namespace) -> Manifest:
             raise UsageError(
                 f"{directory} was begun with {was}. Keep to that, or choose a new --out."
             )
-    say(f"resuming {directory}; what it has measured is kept")
     return manifest
 
 
@@ -172,14 +191,21 @@ def _remove_if_unplanned(directory: Path, *, created: bool) -> None:
 
 
 def _print_plan(manifest: Manifest, *, as_json: bool) -> None:
+    changes = [change for each in manifest.experiments.values() for change in each.changes]
     if as_json:
         points: list[dict[str, Any]] = [vars(point) for point in manifest.points]
-        print(json.dumps({"machines": manifest.machines, "points": points}, indent=2))
+        print(
+            json.dumps(
+                {"machines": manifest.machines, "points": points, "changes": changes}, indent=2
+            )
+        )
         return
     for platform in manifest.machines:
         print(plan.summary(manifest, platform))
     if (table := plan.limitations(manifest.points)).rows:
         print(f"\n{table.text()}")
+    if changes:
+        print("\nChanges to the jobs", *map(printable, changes), sep="\n- ")
 
 
 def _measure(
@@ -209,7 +235,7 @@ def _measure(
 
 def _resuming_command(directory: Path, options: argparse.Namespace) -> str:
     """The choices that a run keeps need not be repeated."""
-    words = [sys.argv[0], "reproduce", "--out", str(directory)]
+    words = [sys.argv[0], options.command, "--out", str(directory)]
     for name in ("device", "erase"):
         words += [_flag(name), ",".join(getattr(options, name))] if getattr(options, name) else []
     words += ["--time-budget", f"{options.time_budget:g}s"] if options.time_budget else []
@@ -217,14 +243,18 @@ def _resuming_command(directory: Path, options: argparse.Namespace) -> str:
     return "sudo " * ("SUDO_USER" in os.environ) + shlex.join(words)
 
 
-def _conclude(directory: Path, options: argparse.Namespace) -> int:
+def _report(results: Run, directory: Path, options: argparse.Namespace) -> None:
+    from ..analysis import report
+
+    report.write_and_print([results], directory, as_json=options.json)
+
+
+def _conclude(directory: Path, options: argparse.Namespace, steps: Steps) -> int:
     results = raw.load(directory, manifests.load(directory))
     if options.no_report:
         say(f"the results are in {directory}")
     else:
-        from ..analysis import report
-
-        report.write_and_print([results], directory, as_json=options.json)
+        steps.report(results, directory, options)
     command, points = _resuming_command(directory, options), results.manifest.points
     if failed := {point for point, _ in results.failures}:
         say(f"{len(failed)} point(s) failed. This retries them: {command}")
@@ -233,17 +263,20 @@ def _conclude(directory: Path, options: argparse.Namespace) -> int:
     return int(bool(results.failures))
 
 
-def run(options: argparse.Namespace) -> int:
+def carry_out(options: argparse.Namespace, steps: Steps) -> int:
     devices = _devices(options)
     _locate_kernel(options)
     for program, package in (("fio", "fio"), ("jq", "jq"), ("setpriv", "util-linux")):
         if not shutil.which(program):
             raise ToolError(f"{program} is not installed. Install the package {package}.")
     with _run_directory(options) as directory:
-        resumed = (directory / manifests.FILE).exists()
-        manifest = (
-            _resumed_manifest(directory, options) if resumed else _new_manifest(options, devices)
-        )
+        if not (directory / manifests.FILE).exists():
+            manifest = steps.plan(options, devices)
+        else:
+            manifest = _resumed_manifest(directory, options)
+            if not options.platform:
+                steps.check_resumed(manifest, options)
+                say(f"resuming {directory}; what it has measured is kept")
         resumable = not options.platform and not options.dry_run
         if resumable:
             say(f"if this run is stopped, resume it with: {_resuming_command(directory, options)}")
@@ -258,4 +291,8 @@ def run(options: argparse.Namespace) -> int:
         if options.dry_run:
             _print_plan(manifests.load(directory), as_json=options.json)
             return 0
-        return _conclude(directory, options)
+        return _conclude(directory, options, steps)
+
+
+def run(options: argparse.Namespace) -> int:
+    return carry_out(options, Steps(_new_manifest, _report))

@@ -4,7 +4,7 @@ import math
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..amounts import time_span
 from ..process import say
@@ -72,16 +72,35 @@ class Runner:
             return list(filter(None, thinned))
         return [[group] for batch in thinned for group in batch]
 
+    def _keeper(self, point: Point) -> str | None:
+        """The point's experiment, if that looks after the drive's contents itself."""
+        return (
+            point.experiment if self._manifest.experiments[point.experiment].keeps_drive else None
+        )
+
+    def _run_preparation(self, name: str) -> None:
+        """Half a preparation is of no use, so its time is not taken from the budget."""
+        started = time.monotonic()
+        self._batches.prepare(name)
+        spent = time.monotonic() - started
+        self._limits = replace(
+            self._limits,
+            deadline=self._limits.deadline + spent,
+            precision_deadline=self._limits.precision_deadline + spent,
+        )
+
     def _prepare(self, batch: Batch) -> None:
+        points = points_of(batch)
+        if self._keeper(points[0]):
+            return
         if self._schedule.dedicated or not self._drives.erasable or batch[0].round == COUNTING:
             return
-        points = points_of(batch)
         if not any(map(reads, points)):
             self._drives.trim(max(point.drives for point in points), self._manifest.settle_seconds)
             self._filled = False
         elif not self._filled:
             say("filling the drive for the reads")
-            self._batches.fill(plan.filled_drives(self._points()))
+            self._batches.fill(plan.filled_drives(self._manifest, self._points()))
             self._filled = True
 
     def _attempt(self, batch: Batch, *, last_resort: bool) -> str | None:
@@ -194,12 +213,19 @@ class Runner:
             if not in_time or len(self._run.samples) == before:
                 return
 
+    def _has_work(self, points: Sequence[Point]) -> bool:
+        due = self._due(estimates.everything(self._schedule, points))
+        loose = any(precision.is_loose(self._run, point) for point in self._usable(points))
+        return bool(due) or loose or bool(self._run.failures)
+
     def run(self) -> None:
         """Reads need a full drive and writes a trimmed one, so it is filled only once.
 
         A first round of writes comes before that, so that every figure has points early.
+        An experiment that prepares the drive itself comes after the others, in one piece.
         """
-        declared = [point for point in self._points() if point.stage == 0]
+        everything = [point for point in self._points() if point.stage == 0]
+        declared = [point for point in everything if not self._keeper(point)]
         phases = [declared]
         if self._drives.erasable and not self._schedule.dedicated:
             cells = self._schedule.cells(declared)
@@ -208,7 +234,10 @@ class Runner:
             phases.sort(key=lambda phase: not any(map(reads, phase)))
         for later in phases[1:]:
             self._require(self._schedule.timed(later, [0]))
-        for index, phase in enumerate(phases):
+        phases += grouped(filter(self._keeper, everything), self._keeper)
+        for index, phase in enumerate(phases := list(filter(None, phases))):
+            if (name := self._keeper(phase[0])) and self._has_work(phase):
+                self._run_preparation(name)
             self._require(self._schedule.timed(phase))
             points = self._refine(phase)
             self._retry_added_rounds(points)

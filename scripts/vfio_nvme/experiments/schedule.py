@@ -8,7 +8,7 @@ from ..run import jobfile
 from ..run.manifest import Manifest, Point
 from ..run.metrics import WALL
 from ..run.rounds import shuffled
-from . import declarations
+from . import sweeps
 
 # The round of the untimed pass that counts IOTLB events.
 COUNTING = -1
@@ -79,13 +79,15 @@ class Schedule:
         experiment = self.manifest.experiments[point.experiment]
         # Nothing drifts on the instruction clock.
         able = point.uses_engine and experiment.clock == WALL and APART not in point.limits
+        # Contestants would overwrite what the others are about to verify.
+        able = able and not (jobfile.verifies(point.options) and jobfile.writes(point.options))
         return able and not experiment.panels[point.panel].workload
 
     def with_reference(self, points: Sequence[Point]) -> list[Point]:
         """An IOTLB probe runs with a reference: the same job at the sweep's first value."""
         experiment = self.manifest.experiments[points[0].experiment]
         first = experiment.values[:1] if experiment.paired else []
-        return [*(declarations.at(points[0], experiment, x) for x in first), *points]
+        return [*(sweeps.at(points[0], experiment, x) for x in first), *points]
 
     def _teams(self, points: Sequence[Point]) -> list[list[Point]]:
         """As few sets of contestants as the machine has room for."""
@@ -105,7 +107,7 @@ class Schedule:
         return len(members) > 1 and self.fits(members)
 
     def groups(self, cell: Sequence[Point], number: int) -> list[Group]:
-        paired = self.manifest.experiments[cell[0].experiment].paired
+        experiment = self.manifest.experiments[cell[0].experiment]
         contestants = [point for point in cell if self.takes_turns(point)]
         groups = [
             Group(tuple(team), number, turns=self._can_alternate(team))
@@ -115,9 +117,8 @@ class Schedule:
         others = [point for point in cell if not self.takes_turns(point)]
         alone = grouped(others, lambda point: (point.series, point.x))
         groups += [Group(tuple(points), number) for points in alone]
-        return (
-            groups if self.dedicated or paired or any(map(reads, cell)) else _equally_long(groups)
-        )
+        trimmed = not (self.dedicated or experiment.keeps_drive or any(map(reads, cell)))
+        return _equally_long(groups) if trimmed and not experiment.paired else groups
 
     def _lab_batches(self, cells: Iterable[list[Group]]) -> Iterator[Batch]:
         batch: Batch = []

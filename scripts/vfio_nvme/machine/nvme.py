@@ -38,6 +38,11 @@ class Namespace:
         return sysfs.path("/dev") / self.name
 
     @property
+    def character_node(self) -> Path:
+        """For NVMe commands that bypass the block layer."""
+        return self.node.with_name("ng" + self.name.removeprefix("nvme"))
+
+    @property
     def directory(self) -> Path:
         return sysfs.path("/sys/block") / self.name
 

@@ -1,43 +1,72 @@
-"""fio job files, and what their options mean for planning."""
+"""The lines of a fio job file, and what a job's options mean for planning.
+
+The values here are in their plain spelling. experiments/fio_parser.py has fio turn every other
+spelling into that.
+"""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import UsageError
 
 Options = dict[str, str]
 
-_ENGINE_OPTION = re.compile(
-    r"(iommu|dma|lazy)_.*|map_batch|sq_doorbell|nsid|queue_size|io_timeout|jobs_per_queue"
-)
+ENGINE = "vfio-nvme"
 _TIME_UNITS = {"us": 1e-6, "ms": 1e-3, "s": 1, "": 1, "m": 60, "h": 3600}
-# fio's other names for options that planning reads.
-_ALIASES = {"readwrite": "rw", "blocksize": "bs", "timeout": "runtime"}
+PLAIN_SIZE = re.compile(r"([0-9]+)([kmgt]?)b?", re.IGNORECASE)
+PLAIN_TIME = re.compile(r"([0-9]+)(us|ms|s|m|h|)", re.IGNORECASE)
 _SMALL_PAGE = 4096
+
+
+@dataclass(frozen=True)
+class Line:
+    # The file and the line's number, for messages.
+    place: str
+    text: str
 
 
 def read_text(path: Path) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig")
-    except (OSError, UnicodeError) as error:
-        raise UsageError(f"cannot read {path}: {getattr(error, 'strerror', error)}.") from None
+        text = path.read_text(encoding="utf-8-sig", errors="replace")
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}.") from None
+    if "\0" in text:
+        raise UsageError(f"{path} is not plain text. If it is UTF-16, save it as UTF-8.")
+    return text
 
 
-def read(path: Path) -> dict[str, Options]:
-    """Each job's options, with those of [global] filled in."""
-    shared: Options = {}
-    jobs: dict[str, Options] = {}
+def _lines(path: Path, including: tuple[Path, ...] = ()) -> Iterator[Line]:
+    for number, raw in enumerate(read_text(path).split("\n"), start=1):
+        line = Line(f"{path}, line {number}", re.sub("[;#].*", "", raw).strip())
+        if found := re.fullmatch(r"include\s+(.+)", line.text):
+            # Where fio looks, in its order.
+            other = next((p for p in (Path(found[1]), path.parent / found[1]) if p.is_file()), None)
+            if not other:
+                raise UsageError(f"{line.place}: there is no file {found[1]} to include.")
+            if other.resolve() in including:
+                raise UsageError(f"{line.place}: {other} includes itself.")
+            yield from _lines(other, (*including, other.resolve()))
+        elif line.text:
+            yield line
+
+
+def sections(path: Path) -> list[tuple[str, list[Line]]]:
+    """Each job's name and its lines, after those of the [global] sections before it."""
+    shared: list[Line] = []
+    jobs: list[tuple[str, list[Line]]] = []
     section = None
-    for number, raw in enumerate(read_text(path).splitlines(), start=1):
-        line = re.sub("[;#].*", "", raw).strip()
-        if heading := re.fullmatch(r"\[([\w.-]+)\]", line):
-            is_global = heading[1] == "global"
-            section = shared if is_global else jobs.setdefault(heading[1], dict(shared))
-        elif (option := re.fullmatch(r"(\w[\w-]*)\s*(?:=\s*(.*))?", line)) and section is not None:
-            section[_ALIASES.get(option[1], option[1])] = option[2] or "1"
-        elif line:
-            raise UsageError(f"{path}, line {number}: {line!r} is no [job] and no job's option.")
+    for line in _lines(path):
+        if heading := re.fullmatch(r"\[(.+)\]", line.text):
+            # For fio, every name that begins so is global.
+            is_global = heading[1].startswith("global")
+            section = shared if is_global else list(shared)
+            jobs += [(heading[1].strip(), section)] * (not is_global)
+        elif section is None or line.text.startswith("["):
+            raise UsageError(f"{line.place}: {line.text!r} is no [job] and no job's option.")
+        else:
+            section.append(line)
     if not jobs:
         raise UsageError(f"{path} has no job.")
     return jobs
@@ -50,15 +79,20 @@ def render(jobs: Iterable[tuple[str, Mapping[str, str]]]) -> str:
     )
 
 
+def without(options: Options, names: Iterable[str]) -> Options:
+    unwanted = set(names)
+    return {name: value for name, value in options.items() if name not in unwanted}
+
+
 def byte_count(text: str) -> int:
-    found = re.fullmatch(r"(\d+)([kmgt]?)b?", text.lower())
+    found = PLAIN_SIZE.fullmatch(text.lower())
     if not found:
         raise UsageError(f"{text!r} is not a size that the runner can plan with, such as 4k.")
     return int(found[1]) << 10 * " kmgt".index(found[2] or " ")
 
 
 def duration(text: str) -> float:
-    found = re.fullmatch(r"(\d+)(us|ms|s|m|h|)", text.lower())
+    found = PLAIN_TIME.fullmatch(text.lower())
     if not found:
         raise UsageError(f"{text!r} is not a time that the runner can plan with, such as 60s.")
     return int(found[1]) * _TIME_UNITS[found[2]]
@@ -66,19 +100,16 @@ def duration(text: str) -> float:
 
 def capped(options: Options, limits: Options) -> Options:
     def amount(name: str, text: str) -> float:
-        return duration(text) if name.endswith("time") else byte_count(text)
+        if name.endswith("time"):
+            return duration(text)
+        # A percentage of the drive has no size yet.
+        return max(_sizes(text), default=0)
 
     return options | {
         name: limit
         for name, limit in limits.items()
         if name in options and amount(name, options[name]) > amount(name, limit)
     }
-
-
-def for_kernel(options: Options) -> Options:
-    kept = {key: value for key, value in options.items() if not _ENGINE_OPTION.fullmatch(key)}
-    own_engine = options.get("ioengine", "vfio-nvme")
-    return kept | {"ioengine": "libaio" if own_engine == "vfio-nvme" else own_engine, "direct": "1"}
 
 
 def swept(options: Options, sweep: str, value: int | str) -> Options:
@@ -97,8 +128,23 @@ def page_size(options: Options) -> str:
     return options.get("dma_page_size", "2m" if options.get("iommu_mode") == "none" else "4k")
 
 
+def _sizes(text: str) -> list[int]:
+    """In a list or range of sizes, without the share that bssplit gives each."""
+    words = re.split("[-,:]", re.sub("/[0-9]*", "", text))
+    return [byte_count(word) for word in words if PLAIN_SIZE.fullmatch(word)]
+
+
+def block_option(options: Options) -> str:
+    """The option that decides the block sizes."""
+    return next((name for name in ("bssplit", "bsrange") if name in options), "bs")
+
+
+def block_sizes(options: Options) -> list[int]:
+    return [*filter(None, _sizes(options.get(block_option(options), "")))] or [_SMALL_PAGE]
+
+
 def block_bytes(options: Options) -> int:
-    return byte_count(options.get("bs", "4k"))
+    return max(block_sizes(options))
 
 
 def pages_per_io(options: Options) -> int:
@@ -113,9 +159,35 @@ def depth(options: Options) -> int:
     return byte_count(options.get("iodepth", "1"))
 
 
-def pool_bytes(options: Options) -> int:
-    by_depth = (depth(options) + 1) * pages_per_io(options) * _SMALL_PAGE
-    return byte_count(options.get("dma_pool_size", "0")) or by_depth
+def submits_batches(options: Options) -> bool:
+    # 0 stands for the whole depth.
+    return depth(options) > 1 and byte_count(options.get("iodepth_batch", "1")) != 1
+
+
+def bytes_of(options: Options, name: str) -> int:
+    """0 if the option is not set, or is a percentage or a number of zones."""
+    return max(_sizes(options.get(name, "")), default=0)
+
+
+def extent(options: Options) -> int:
+    """How large a drive must be for the job's offsets and size."""
+    start = bytes_of(options, "offset")
+    start += bytes_of(options, "offset_increment") * (threads(options) - 1)
+    return start + max(*(bytes_of(options, n) for n in ("size", "filesize")), block_bytes(options))
+
+
+def io_count(options: Options, capacity: int) -> int:
+    """The I/Os of one thread, if the job ends after a number of them or of bytes."""
+    total = bytes_of(options, "io_size") or bytes_of(options, "size") or capacity
+    sizes = block_sizes(options)
+    by_size = max(1, total * len(sizes) // sum(sizes))
+    return min(bytes_of(options, "number_ios") or by_size, by_size) * (
+        bytes_of(options, "loops") or 1
+    )
+
+
+def is_on(options: Options, name: str) -> bool:
+    return options.get(name, "0") != "0"
 
 
 def _pattern(options: Options) -> str:
@@ -123,8 +195,34 @@ def _pattern(options: Options) -> str:
 
 
 def writes(options: Options) -> bool:
-    return _pattern(options) != "read"
+    """Whether the job could change data. Any pattern but a plain read could, whatever its mix.
+
+    fio flushes, lays out and overwrites only for a job whose pattern writes.
+    """
+    return (
+        _pattern(options) != "read" or "read_iolog" in options or is_on(options, "trim_percentage")
+    )
 
 
 def reads(options: Options) -> bool:
     return _pattern(options) in ("read", "rw", "readwrite")
+
+
+def verifies(options: Options) -> bool:
+    # With a pattern and no method, fio checks the pattern.
+    return options.get("verify", "pattern" if "verify_pattern" in options else "0") not in (
+        "0",
+        "null",
+    )
+
+
+def mixes_directions(options: Options) -> bool:
+    return _pattern(options) not in ("read", "write", "trim") or (
+        writes(options) and verifies(options)
+    )
+
+
+def moves_data(options: Options) -> bool:
+    """Whether any of the job's commands has a buffer to map."""
+    writes_data = _pattern(options) != "trim" and options.get("write_mode", "write") == "write"
+    return reads(options) or writes_data

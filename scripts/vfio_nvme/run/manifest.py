@@ -82,6 +82,14 @@ class Experiment:
     note: str = ""
     # How its scale departs from the published parameters.
     differences: list[str] = field(default_factory=list)
+    # Each option of a user's job that was replaced or dropped, in a sentence.
+    changes: list[str] = field(default_factory=list)
+    # Whether the drive is left as its jobs leave it, and so is neither trimmed nor filled.
+    keeps_drive: bool = False
+    # Jobs that run once before its points, through the kernel's driver, and are not measured.
+    prepare: dict[str, Options] = field(default_factory=dict)
+    # Whether the CPU time of jobs for the kernel's driver is measured.
+    cpu_time: bool = False
 
     @property
     def paired(self) -> bool:
@@ -116,7 +124,7 @@ class Point:
 
     @property
     def uses_engine(self) -> bool:
-        return self.options.get("ioengine") == "vfio-nvme"
+        return self.options.get("ioengine") == jobfile.ENGINE
 
     @property
     def threads(self) -> int:
@@ -146,6 +154,11 @@ class Manifest:
     lab: dict[str, dict[str, Any]] = field(default_factory=dict)
     machines: dict[str, dict[str, Any]] = field(default_factory=dict)
 
+    @property
+    def is_of_cost(self) -> bool:
+        """Whether `cost` planned it, for a user's job file."""
+        return "job" in self.choices
+
     def series_of(self, point: Point) -> Series:
         return self.experiments[point.experiment].series[point.series]
 
@@ -153,6 +166,19 @@ class Manifest:
         """What the point's panel shows, in the units of its clock."""
         experiment = self.experiments[point.experiment]
         return metrics.named(experiment.panels[point.panel].metric).on(experiment.clock)
+
+    def running_with(self, point: Point) -> list[Point]:
+        """The concurrent jobs of the point's workload, itself included."""
+        panels = self.experiments[point.experiment].panels
+        if not (workload := panels[point.panel].workload):
+            return [point]
+        alike = (point.experiment, point.series, point.x)
+        return [
+            each
+            for each in self.points
+            if (each.experiment, each.series, each.x) == alike
+            and panels[each.panel].workload == workload
+        ]
 
     def on(self, platform: str) -> list[Point]:
         return [point for point in self.points if point.platform == platform]

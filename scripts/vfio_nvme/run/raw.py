@@ -156,6 +156,7 @@ def samples(
         # Format 1 has one binding, and one set of counts, for a whole batch.
         row |= {key: job.get(key, record.get(key)) for key in ("driver", "domain")}
         row |= _health(record)
+        row["cpu_ns_per_io"] = job.get("cpu_ns_per_io", row["cpu_ns_per_io"])
         for quantity, count in (job.get("counters") or record.get("counters", {})).items():
             row[f"iotlb_{quantity}_per_io"] = count / row["ios"]
         row |= {"clock": experiment.clock, "took_turns": name in output.turns}
