@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from .analysis import command as analysis
 from .bench import command as bench
 from .check import command as check
+from .cost import command as cost
 from .errors import ToolError
 from .experiments import command as experiments
 from .lab import command as lab
@@ -22,6 +23,7 @@ def parser() -> argparse.ArgumentParser:
     commands = top.add_subparsers(title="commands", metavar="COMMAND", required=True)
     # Each `register` adds its subcommands and sets `run`, which returns the exit status.
     for module in (
+        cost,
         experiments,
         analysis,
         machine,

@@ -1,0 +1,1 @@
+"""`cost`: what the IOMMU costs the workload of a job file."""

@@ -1,0 +1,88 @@
+"""`cost --device`, run in the guest as a user would."""
+
+import json
+import shlex
+
+import pytest
+
+from lab.harness import boot, shell
+from vfio_nvme import paths
+from vfio_nvme.analysis.reading import Reading
+from vfio_nvme.cost import output
+from vfio_nvme.lab.spec import Controller, Namespace
+from vfio_nvme.run import manifest, raw
+
+WRITES, TRIMS, RESETS = "pci_nvme_write", "pci_nvme_dsm", "pci_nvme_mmio_start_success"
+STATE = "cd /sys/bus/pci/devices/$DEVICE; readlink driver; cat iommu_group/type"
+VERIFIED = """
+[global]
+ioengine=io_uring_cmd
+cmd_type=nvme
+filename=/dev/ng9n9
+write_bw_log=/tmp/named
+exec_prerun=touch /tmp/named
+size=1m
+verify=crc32c
+overwrite=1
+end_fsync=0
+[fill]
+rw=write
+[read back]
+stonewall
+rw=randread
+fsync=1
+iodepth=4
+"""
+
+
+@pytest.fixture(scope="module")
+def share(tmp_path_factory):
+    return tmp_path_factory.mktemp("share")
+
+
+@pytest.fixture(scope="module")
+def guest(share):
+    drive = Controller((Namespace(size=16 << 20),))
+    with boot(controllers=(drive,), driver="nvme", huge_pages_2m=0, shares=(share,)) as booted:
+        yield booted
+
+
+def cost(share, job, *arguments):
+    (share / "my.fio").write_text(job)
+    words = [paths.TOOL, "cost", share / "my.fio", "--no-report", "--out", share / "run"]
+    return f"{shlex.join(map(str, (*words, *arguments)))} --device $DEVICE"
+
+
+@pytest.mark.parametrize(
+    ("job", "cause"),
+    [
+        ("rw=randrw\nrwmixread=100", "serial lab0. Nothing was written"),
+        ("size=1g", "[a] cannot run on 0000:00:10.0: with size=1g it needs"),
+        ("ioengine=io_uring\nzonemode=zbd", "[a] cannot run on the kernel's driver"),
+    ],
+)
+def test_a_job_is_refused_before_the_drive_is_rebound_or_written(guest, share, job, cause):
+    with guest.tracer.counting(WRITES, TRIMS, RESETS) as counts:
+        result = guest.run(cost(share, f"[a]\n{job}"))
+    assert (result.status, sum(counts.values()), (share / "run").exists()) == (2, 0, False)
+    assert cause in result.stderr
+
+
+def test_prepared_data_is_written_once_never_trimmed_and_verified_in_every_row(guest, share):
+    before = shell(guest, STATE)
+    arguments = ("--erase=lab0", "--prepare=fill", "--series=iommu.strict=0,iommu.strict=1")
+    with guest.tracer.counting(WRITES, TRIMS) as counts:
+        shell(guest, cost(share, VERIFIED, *arguments, "--time-budget=1m", "--precision=50"), 300)
+    assert counts == {WRITES: 256, TRIMS: 0}
+    assert shell(guest, f"{STATE}; test ! -e /tmp/named") == before
+
+    run = raw.load(share / "run", manifest.load(share / "run"))
+    assert not run.failures
+    domains = {sample.point.rpartition("/")[2]: sample.row["domain"] for sample in run.samples}
+    assert domains == {"kernel-lazy": "DMA-FQ", "control": "DMA-FQ", "kernel-strict": "DMA"}
+    for sample in run.samples:
+        # The guest has one CPU.
+        assert 0 < sample.row["cpu_ns_per_io"] * sample.row["iops"] < 1.05e9
+    assert "filename=/dev/ng0n1" in next((share / "run").glob("raw/*/job.fio")).read_text()
+    assert "Kernel, io_uring_cmd" in output.text(Reading(run))
+    assert not json.loads((share / "run/manifest.json").read_text())["machines"]["host"]["filled"]

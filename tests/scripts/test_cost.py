@@ -1,0 +1,202 @@
+"""`cost`: what becomes of a job, and what is said about made-up measurements."""
+
+import json
+import os
+import threading
+from types import SimpleNamespace
+
+import pytest
+
+from synthetic import tool, write_run
+from vfio_nvme import cli
+from vfio_nvme.cost import output, planning
+from vfio_nvme.experiments import budget, cpu_time
+from vfio_nvme.experiments.schedule import Schedule
+from vfio_nvme.run import jobfile, raw
+
+DRIVE = [SimpleNamespace(emulated=False)]
+
+
+def plan(tmp_path, text, *arguments, devices=()):
+    """The manifest, its experiment, and each point's options."""
+    if text:
+        (tmp_path / "my.fio").write_text(text)
+    words = [str(tmp_path / "my.fio")] * bool(text) + ["--device=1:0.0"] * bool(devices)
+    manifest = planning.manifest(cli.parser().parse_args(["cost", *words, *arguments]), devices)
+    options = {f"{point.panel}/{point.series}": point.options for point in manifest.points}
+    return manifest, manifest.experiments["cost"], options
+
+
+def test_nothing_that_a_job_names_is_opened_run_or_passed_on(tmp_path, monkeypatch):
+    trap = tmp_path / "trap"
+    os.mkfifo(trap)
+    # This ends as soon as anything opens the FIFO to read it.
+    watch = threading.Thread(target=trap.write_text, args=("",), daemon=True)
+    watch.start()
+    monkeypatch.setenv("HIDDEN", f"exec_postrun=touch {trap}.ran")
+    names = ("filename", "directory", "opendir", "write_iolog", "write_bw_log", "write_hist_log")
+    names += ("merge_blktrace_file", "replay_redirect", "stats_file", "footprint_file", "cgroup")
+    lines = [f"{name}={trap}" for name in names]
+    lines += [f"buffer_pattern='{trap}'", f"iomem=mmap:{trap}", f"exec_prerun=touch {trap}.ran"]
+    text = "\n".join(
+        ["[global]", f"ioengine={trap}", "its_own=1", *lines, "${HIDDEN}", "[a]", "[b]"]
+    )
+    _, experiment, options = plan(tmp_path, text, "--prepare=a", devices=DRIVE)
+    assert watch.is_alive()
+    trap.read_text()
+    assert str(trap) not in json.dumps([options, experiment.prepare])
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["my.fio", "trap"]
+    for line in (*lines, os.environ["HIDDEN"], "its_own=1", f"ioengine={trap}"):
+        assert line in " ".join(experiment.changes)
+
+
+def test_every_option_either_holds_in_every_row_or_is_listed(tmp_path):
+    written = {"ioengine": "io_uring", "hipri": "1", "direct": "0", "rw": "randrw", "bs": "8k"}
+    written |= {"size": "10g", "runtime": "300", "ramp_time": "9", "loops": "2", "randseed": "7"}
+    written |= {"cpus_allowed": "99", "gtod_reduce": "1", "lat_percentiles": "0", "prioclass": "2"}
+    written |= {"iommu_mode": "lazy", "lazy_reuse": "1", "dma_page_size": "4k", "iodepth": "8"}
+    _, experiment, options = plan(tmp_path, jobfile.render([("a", written)]))
+    listed = {
+        name for name, value in written.items() if f"{name}={value}" in str(experiment.changes)
+    }
+    assert set(written) - listed == {"rw", "bs", "iodepth"}
+    for each in options.values():
+        assert all(each[name] == written[name] for name in set(written) - listed)
+    assert options["a/kernel-lazy"].items() >= {"ioengine": "io_uring", "hipri": "1"}.items()
+    assert [key for key in options if "lazy_reuse" in options[key]] == ["a/lazy"]
+    pages = [jobfile.page_size(options[f"a/{series}"]) for series in ("none", "static")]
+    assert pages == ["2m", "4k"]
+
+
+@pytest.mark.parametrize(
+    ("line", "engine", "direct", "depth"),
+    [
+        ("ioengine=aio", "libaio", "1", 8),
+        ("ioengine=io_uring_cmd\ncmd_type=nvme", "io_uring_cmd", "0", 8),
+        ("ioengine=spdk\nfilename=trtype=PCIe traddr=0000.01.00.0 ns=1", "libaio", "1", 8),
+        ("ioengine=external:/opt/libfio-vfio-nvme.so\nqueue_size=64", "libaio", "1", 8),
+        ("", "psync", "1", 1),
+    ],
+)
+def test_the_kernels_rows_keep_a_kernel_engine(tmp_path, line, engine, direct, depth):
+    _, _, options = plan(tmp_path, f"[a]\niodepth=8\n{line}", "--series=iommu=pt,static")
+    kernel, ours = options["a/kernel-identity"], options["a/static"]
+    assert (kernel["ioengine"], kernel["direct"], ours["ioengine"]) == (engine, direct, "vfio-nvme")
+    assert jobfile.depth(kernel) == jobfile.depth(ours) == depth
+
+
+@pytest.mark.parametrize(
+    ("options", "writes"),
+    [
+        *(({"rw": rw}, True) for rw in ("write", "randtrim", "trimwrite", "readwrite", "write:4k")),
+        ({"rw": "randrw", "rwmixread": "100"}, True),
+        ({"rw": "write", "verify": "md5", "verify_only": "1"}, True),
+        ({"rw": "read", "verify": "md5", "trim_percentage": "5"}, True),
+        ({"read_iolog": "log"}, True),
+        ({"rw": "randread:8", "verify": "md5", "fsync": "1", "overwrite": "1"}, False),
+    ],
+)
+def test_a_job_writes_unless_it_cannot(options, writes):
+    assert jobfile.writes(options) == writes
+
+
+@pytest.mark.parametrize(
+    ("lines", "arguments", "cause"),
+    [
+        ("read_iolog=trace", [], "[a] cannot run: read_iolog=trace"),
+        ("rw=write\nverify_pattern='data'", [], "[a] cannot run: verify_pattern='data'"),
+        ("ioengine=cpuio", [], "[a] cannot run: ioengine=cpuio"),
+        ("bs=1000", [], "[a] cannot run: bs=1000"),
+        ("bs=1g", [], "[a] cannot run: in the series none: blocks of 1 GiB"),
+        ("verify=md5", [], "Name that one in --prepare"),
+        ("rw=write\nverify=md5", ["--clock=instructions"], "[a] cannot run: verify needs"),
+        ("", ["--prepare=fill"], "--prepare takes the jobs a; not 'fill'"),
+        ("", ["--prepare=a"], "no job is left to measure"),
+        ("", ["--series=fast"], "not 'fast'"),
+    ],
+)
+def test_a_job_that_cannot_run_is_refused_before_a_boot(capsys, tmp_path, lines, arguments, cause):
+    (tmp_path / "my.fio").write_text(f"[a]\n{lines}")
+    status, _, error = tool(
+        capsys, "cost", tmp_path / "my.fio", "--out", tmp_path / "o", *arguments
+    )
+    assert (status, error.count("\n"), (tmp_path / "o").exists()) == (2, 1, False)
+    assert cause in error
+
+
+def test_concurrent_jobs_run_together_and_stonewalled_ones_take_turns(tmp_path):
+    text = (
+        "[a]\n[fill]\nstonewall\nrw=write\n[b]\n[c]\nrw=write\n[d]\nstonewall\nrw=write\nverify=md5"
+    )
+    manifest, experiment, _ = plan(tmp_path, text, "--prepare=fill", "--series=static,lazy")
+    assert list(experiment.prepare) == ["fill"]
+    batches = Schedule(manifest, dedicated=True).timed(manifest.points, [0])
+    groups = {("".join(p.panel for p in g.points), g.turns) for batch in batches for g in batch}
+    assert groups == {("aaa", True), ("bc", False), ("d", False)}
+
+
+def test_the_labs_drive_suits_the_job(tmp_path):
+    def drive(lines):
+        (guest,) = plan(tmp_path, f"[a]\n{lines}", "--series=static")[0].lab.values()
+        return guest["namespace"]["backing"], guest["namespace"]["size"] >> 20
+
+    assert drive("size=10g\noffset_increment=10g\nnumjobs=3") == ("null", 30 << 10)
+    assert drive("rw=write\nverify=md5") == ("file", 64)
+
+
+def test_one_job_is_planned_within_five_minutes_on_a_drive_however_long_it_is(tmp_path):
+    manifest, experiment, _ = plan(tmp_path, "[a]\nrw=write\nsize=1t\nloops=9", devices=DRIVE)
+    assert budget.total_seconds(Schedule(manifest), manifest.points) < 300
+    assert (manifest.precision_seconds < 300, manifest.points[0].rounds) == (True, 5)
+    assert "in place of one pass over size=1t, loops=9" in str(experiment.changes)
+
+
+def test_the_standard_set_writes_only_where_that_is_allowed(tmp_path):
+    def jobs(*arguments, **where):
+        return list(plan(tmp_path, "", "--series=static", *arguments, **where)[1].panels)
+
+    reads = ["depth-1", "deep-queue", "many-cores", "large-blocks"]
+    assert jobs(devices=DRIVE) == jobs("--read-only") == reads
+    assert jobs() == jobs("--erase=S1", devices=DRIVE) == [*reads, "writes"]
+
+
+def test_cpu_time_is_what_the_jobs_cpus_did_not_idle_and_the_kernels_share_of_the_others(tmp_path):
+    def sample(moment, *cpus):
+        lines = [f"cpu{n} {' '.join(map(str, ticks))} 0 0" for n, ticks in enumerate(cpus)]
+        (tmp_path / f"job0.{moment}.txt").write_text("\n".join(["cpu  9 9 9 9 9 9 9 9", *lines]))
+
+    sample("prerun", [5] * 8, [5] * 8)
+    # Idle for 1 s and waiting for 0.5 s; beside it, 0.3 s in the kernel and another program.
+    sample("postrun", [5, 5, 5, 105, 55, 5, 5, 5], [95, 5, 15, 85, 5, 15, 15, 5])
+    assert cpu_time.busy_cpus(tmp_path, "job0", {0}, 2) == pytest.approx((0.5 + 0.3) / 2)
+
+
+def test_the_answer_has_two_tables_and_strict_against_lazy(tmp_path, capsys):
+    latency = {"kernel-identity": 20_000, "kernel-lazy": 25_000, "kernel-strict": 40_000}
+    latency |= {"none": 10_000, "static": 10_000, "control": 10_000, "strict": 12_500}
+    series = ",".join(name for name in latency if name != "control")
+    manifest, _, _ = plan(tmp_path, "[db]\nioengine=libaio", f"--series={series}", devices=DRIVE)
+    directory = write_run(tmp_path / "run", manifest, lambda p, _: latency[p.series], noise=0.001)
+    run = raw.load(directory, manifest)
+
+    output.write_and_print(run, directory, as_json=True)
+    rows = json.loads(capsys.readouterr().out)["rows"]
+    assert [(row["series"], row["baseline"], row["verdict"]) for row in rows] == [
+        ("kernel-identity", None, None),
+        ("kernel-lazy", "kernel-identity", "worse"),
+        ("kernel-strict", "kernel-identity", "worse"),
+        ("kernel-strict", "kernel-lazy", "worse"),
+        ("none", None, None),
+        ("static", "none", "same"),
+        ("strict", "none", "worse"),
+    ]
+    assert (rows[1]["iops"], rows[1]["median_ns"]) == pytest.approx((40_000, 25_000), rel=0.01)
+    assert (directory / "report.html").exists()
+
+    text = output.text(output.Reading(run))
+    lines = {line.split()[0]: line.split()[1:] for line in text.splitlines() if line}
+    assert lines["iommu=pt"] == ["50.0", "20.0", "40.0", "-", "-", "baseline", "all", "memory"]
+    assert lines["against"][:2] == ["strict=0", "worse"]
+    answer = " ".join(text.split())
+    assert "iommu.strict=0 lowers throughput by 20%, and iommu.strict=1 lowers it by 50%" in answer
+    assert "static leaves throughput the same within 2%" in answer
