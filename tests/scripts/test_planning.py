@@ -267,3 +267,10 @@ def test_what_runs_on_the_machine_under_test_needs_only_the_standard_library():
     code = "import sys, vfio_nvme.cli, vfio_nvme.cost.planning; print(*sys.modules)"
     loaded = subprocess.check_output(["/usr/bin/python3", "-c", code], cwd=paths.SCRIPTS, text=True)
     assert not {"numpy", "scipy", "matplotlib"} & set(loaded.split())
+
+
+def test_counting_a_drives_queues_takes_no_huge_pages_that_the_team_does_not_have():
+    manifest, tried = plan("5.1"), []
+    team = [point for point in manifest.points if point.panel == "read"]
+    assert trials.queues_for(SimpleNamespace(manifest=manifest, try_out=tried.extend), [team]) == 5
+    assert not budget.huge_pages(tried[0], [0])

@@ -4,6 +4,7 @@ import gzip
 import hashlib
 import json
 import shutil
+import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -62,7 +63,9 @@ class BatchRunner:
     def _counts_instructions(self, point: Point) -> bool:
         return self.manifest.experiments[point.experiment].clock == INSTRUCTIONS
 
-    def _run(self, scratch: Path, batch: Batch, jobs: Sequence[Job]) -> dict[str, Any]:
+    def _run(
+        self, scratch: Path, batch: Batch, jobs: Sequence[Job], samples: Path | None = None
+    ) -> dict[str, Any]:
         points = points_of(batch)
         count = max(point.drives for point in points)
         writes = any(jobfile.writes(point.options) for point in points)
@@ -86,7 +89,10 @@ class BatchRunner:
             (name, options | (each_job.around(name) if each_job else {}))
             for name, options in batch_jobs.sections(self.manifest, self.drives, jobs)
         ]
+        sampled = [job.name for job in jobs if job.has_cpu_time(self.manifest)]
         for name, options in sections:
+            if samples and name in sampled:
+                options |= cpu_time.hooks(samples, name)
             cpus = record["jobs"][name].setdefault("cpus", [])
             cpus += map(int, options["cpus_allowed"].split(","))
         try:
@@ -137,7 +143,7 @@ class BatchRunner:
         return output
 
     def _add_cpu_time(
-        self, scratch: Path, jobs: Sequence[Job], record: dict[str, Any], output: raw.Output
+        self, samples: Path, jobs: Sequence[Job], record: dict[str, Any], output: raw.Output
     ) -> None:
         """Interrupts do not say whose they are, so concurrent jobs get one figure together."""
         timed = [job for job in jobs if job.has_cpu_time(self.manifest)]
@@ -147,11 +153,10 @@ class BatchRunner:
             ramp = jobfile.duration(longest.point.options.get("ramp_time", "0"))
             runtime = output.rows[longest.name]["runtime_ms"] / 1000
             cpus = {cpu for job in together for cpu in record["jobs"][job.name]["cpus"]}
-            busy = cpu_time.busy_cpus(scratch, longest.name, cpus, ramp + runtime)
+            busy = cpu_time.busy_cpus(samples, longest.name, cpus, ramp + runtime)
             for job in together if busy else ():
                 each = 1e9 * busy * runtime / sum(row["ios"] for row in rows)
                 record["jobs"][job.name]["cpu_ns_per_io"] = each
-        cpu_time.drop_samples(scratch)
 
     @contextmanager
     def _scratch(self) -> Iterator[Path]:
@@ -179,9 +184,10 @@ class BatchRunner:
         jobs = batch_jobs.jobs_of(self.manifest, batch)
         with self._scratch() as scratch:
             try:
-                record = self._run(scratch, batch, jobs)
-                output = self._check(scratch, jobs)
-                self._add_cpu_time(scratch, jobs, record, output)
+                with tempfile.TemporaryDirectory("", "vfio-nvme-", cpu_time.MEMORY) as samples:
+                    record = self._run(scratch, batch, jobs, Path(samples))
+                    output = self._check(scratch, jobs)
+                    self._add_cpu_time(Path(samples), jobs, record, output)
             except JobError as error:
                 if keep_failure and shutil.disk_usage(scratch).free >= MIB:
                     failed = {job.name: job.record() for job in jobs}

@@ -11,7 +11,6 @@ from ..run.jobfile import Options
 from ..run.manifest import Manifest, Point
 from ..run.metrics import INSTRUCTIONS
 from ..run.results import COUNTED, REFERENCE, TIMED
-from . import cpu_time
 from .drives import Drives
 from .schedule import COUNTING, Batch, Group, Schedule
 
@@ -88,8 +87,6 @@ def _options(manifest: Manifest, job: Job) -> Options:
         options["runtime"] = f"{job.runtime * 1000:.0f}ms"
     if job.group.turns:
         options["interleave"] = manifest.experiments[job.point.experiment].turn
-    if job.has_cpu_time(manifest):
-        options |= cpu_time.HOOKS
     if job.role == COUNTED:
         # The counters cannot leave out a ramp.
         options.pop("ramp_time", None)

@@ -7,17 +7,28 @@ for which the job's CPUs were not idle, and what the kernel did on the other CPU
 
 import os
 import re
+import shlex
 from collections.abc import Collection
 from pathlib import Path
 
+from ..run.jobfile import Options
 from .fio import JobError
 
-# fio runs these just before and after a job's I/O, and keeps their output in NAME.WHEN.txt.
-HOOKS = {"exec_prerun": "exec cat /proc/stat", "exec_postrun": "exec cat /proc/stat"}
+MEMORY = "/dev/shm"
 _MOMENTS = ("prerun", "postrun")
 _COLUMNS = ("user", "nice", "system", "idle", "iowait", "irq", "softirq", "steal")
 _UNUSED = ("idle", "iowait", "steal")
 _IN_KERNEL = ("system", "irq", "softirq")
+
+
+def hooks(directory: Path, job: str) -> Options:
+    """Options with which fio takes a sample just before the job's I/O, and one just after it.
+
+    The directory must be in memory, since waiting for a disk would count as idle.
+    """
+    files = {moment: shlex.quote(str(directory / f"{job}.{moment}.txt")) for moment in _MOMENTS}
+    # fio appends a redirection to a file of its own, and `exec` never gets as far as that.
+    return {f"exec_{when}": f"exec cat /proc/stat >{file} && :" for when, file in files.items()}
 
 
 def _ticks(file: Path) -> dict[int, dict[str, int]]:
@@ -41,9 +52,3 @@ def busy_cpus(directory: Path, job: str, cpus: Collection[int], seconds: float) 
     own = sum(seconds - spent(cpu, _UNUSED) for cpu in cpus)
     others = sum(spent(cpu, _IN_KERNEL) for cpu in before.keys() & after.keys() - set(cpus))
     return max(own + others, 0) / seconds if seconds else 0
-
-
-def drop_samples(directory: Path) -> None:
-    for moment in _MOMENTS:
-        for file in directory.glob(f"*.{moment}.txt"):
-            file.unlink()

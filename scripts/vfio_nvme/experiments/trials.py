@@ -67,16 +67,23 @@ def try_modes_and_limits(batches: BatchRunner, points: Sequence[Point]) -> None:
     try_limits(batches, engine_points)
 
 
+def _needs_huge_pages(point: Point) -> bool:
+    return point.options.get("iommu_mode") == "none"
+
+
 def queues_for(batches: BatchRunner, teams: Sequence[Sequence[Point]]) -> int:
     """The most queues that one of these teams needs, and that a drive grants."""
     wishes = {
-        sum(jobfile.threads(point.options) for point in team): team[0]
+        sum(jobfile.threads(point.options) for point in team): min(team, key=_needs_huge_pages)
         for team in teams
         if len(team) > 1 and team[0].uses_engine
     }
     for count in sorted(wishes, reverse=True):
         trial = _trial(batches.manifest, wishes[count])
         trial.options["numjobs"] = str(count)
+        if not _needs_huge_pages(trial):
+            # The huge pages are just enough for the team, and not for copies of one member.
+            trial.options["dma_page_size"] = "4k"
         if not batches.try_out([trial]):
             return count
     return 1
