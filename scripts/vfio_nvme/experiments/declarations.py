@@ -120,6 +120,7 @@ class Catalogue:
             panels=panels,
             series=self._chosen_series(declared),
             tolerance=declared.number("tolerance") if declared.get("tolerance", "") else None,
+            refine=declared.switch("refine", "yes"),
             note=declared.get("note", ""),
             changes=[f"[{name}] prepares the drive, and is not measured." for name in prepare],
             keeps_drive=bool(prepare),

@@ -13,6 +13,8 @@ from . import sweeps
 from .schedule import grouped
 
 _POINTS_IN_A_BRACKET = 7
+# So that the level above a step is also measured in the company of the points below it.
+_POINTS_ABOVE = 2
 # Caches have few levels, and every bracket costs as much as the sweep itself.
 _MOST_BRACKETS = 2
 # Clocks tick in steps of up to 10 ns, so a smaller rise can be rounding alone.
@@ -27,6 +29,7 @@ def probes(manifest: Manifest, points: Sequence[Point]) -> list[list[Point]]:
         point
         for point in points
         if manifest.experiments[point.experiment].paired
+        and manifest.experiments[point.experiment].refine
         and point.runnable
         and not manifest.series_of(point).control
         and point.options.get("iommu_mode", "static") == "static"
@@ -52,11 +55,11 @@ def brackets(medians: Mapping[int, Sequence[float]]) -> list[tuple[int, int]]:
     return sorted(risen, key=lambda bracket: -rises[bracket])[: _MOST_BRACKETS if gaps else 1]
 
 
-def values_between(low: int, high: int, granule: int) -> list[int]:
-    """Evenly spaced multiples of `granule`, strictly between two values."""
-    parts = _POINTS_IN_A_BRACKET + 1
-    spaced = (low + (high - low) * part / parts for part in range(1, parts))
-    return sorted({x for value in spaced if low < (x := round(value / granule) * granule) < high})
+def values_around(low: int, high: int, granule: int) -> list[int]:
+    """Evenly spaced multiples of `granule` inside a bracket, and a few just above it."""
+    spacing = max(1, math.ceil((high - low) / (_POINTS_IN_A_BRACKET + 1) / granule)) * granule
+    inside = range(low + spacing, high, spacing)
+    return [*inside, *(high + spacing * (n + 1) for n in range(_POINTS_ABOVE) if inside)]
 
 
 def new_points(run: Run, points: Sequence[Point], stage: int) -> Iterator[Point]:
@@ -65,8 +68,9 @@ def new_points(run: Run, points: Sequence[Point], stage: int) -> Iterator[Point]
         granule = jobfile.pages_per_io(model.options) if experiment.sweep == "translations" else 1
         medians, taken = run.paired_medians(probe), {point.x for point in probe}
         for bracket in brackets(medians) if medians else ():
-            for x in values_between(*bracket, granule):
-                if x not in taken:
+            for x in values_around(*bracket, granule):
+                if x not in taken and x < max(medians):
+                    taken.add(x)
                     yield replace(sweeps.at(model, experiment, x), stage=stage)
 
 
@@ -77,5 +81,5 @@ def stand_ins(manifest: Manifest, points: Sequence[Point]) -> list[Point]:
         replace(probe[0], stage=stage)
         for probe in probes(manifest, points)
         for stage in range(done + 1, manifest.refinements + 1)
-        for _ in range(_POINTS_IN_A_BRACKET)
+        for _ in range(_POINTS_IN_A_BRACKET + _POINTS_ABOVE)
     ]

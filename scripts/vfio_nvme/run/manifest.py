@@ -73,6 +73,8 @@ class Experiment:
     exact_latency: bool = False
     counters: bool = False
     pcie_ceiling: bool = False
+    # Whether an IOTLB probe gets more points where it seems to step up.
+    refine: bool = True
     tolerance: int | None = None
     clock: str = WALL
     # How narrow its comparisons were meant to get: an interval's half-width, in percent.
