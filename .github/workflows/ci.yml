@@ -32,7 +32,7 @@ jobs:
       - uses: actions/upload-artifact@v4
         if: always()
         with:
-          name: smoke-run
+          name: runs
           path: artifacts/
 
   compare:
@@ -49,16 +49,14 @@ jobs:
         with:
           path: base
           ref: ${{ github.event.pull_request.base.sha }}
-      - name: Run the gate experiment on both branches, in turn
+      - name: Count instructions on both branches
         run: |
-          for round in 1 2 3; do
-            for side in base new; do
-              "$side/scripts/reproduce" --only gate --out "runs/$side/$round"
-            done
+          for side in base new; do
+            "$side/scripts/reproduce" --only gate --clock instructions --out "runs/$side"
           done
       - name: Compare
         run: |
-          new/scripts/vfio-nvme compare runs/base runs/new --threshold 20 --markdown |
+          new/scripts/vfio-nvme compare runs/base runs/new --gate --threshold 1 --markdown |
             tee -a "$GITHUB_STEP_SUMMARY"
       - uses: actions/upload-artifact@v4
         if: always()
