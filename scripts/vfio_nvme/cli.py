@@ -1,6 +1,7 @@
 """The command line: one module for each group of subcommands."""
 
 import argparse
+import sys
 from collections.abc import Sequence
 
 from .analysis import command as analysis
@@ -37,6 +38,7 @@ def parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser().parse_args(argv)
+    arguments.words = sys.argv[1:] if argv is None else argv
     try:
         status: int = arguments.run(arguments)
     except ToolError as error:

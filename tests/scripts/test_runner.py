@@ -171,6 +171,12 @@ def test_contestants_that_do_not_fit_together_form_several_groups():
     assert [(len(g.points), g.turns) for g in groups] == [(2, True), (2, True), (1, False)]
 
 
+def test_a_long_job_gets_a_fio_process_to_itself_in_the_lab():
+    manifest = plan("5.1", scale="full")
+    schedule = Schedule(manifest, True, seconds=lambda group: 60)
+    assert {len(batch) for batch in schedule.timed(manifest.points)} == {1}
+
+
 @pytest.mark.parametrize("size", [100, 1010])
 def test_refinement_brackets_the_step_to_one_command(tmp_path, size):
     noise = noisy({}, usual=0.01)

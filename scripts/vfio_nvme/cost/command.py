@@ -37,7 +37,7 @@ def register(add_parser: AddParser) -> None:
     reproduce.add_run_options(parser)
     # What only `reproduce` lets its user choose.
     parser.set_defaults(only=None, all=False, scale=None, repeats=None)
-    parser.set_defaults(run=_run, command="cost")
+    parser.set_defaults(run=_run)
 
 
 def _report(results: "Run", directory: Path, options: argparse.Namespace) -> None:

@@ -22,7 +22,7 @@ def register(add_parser: AddParser) -> None:
     add("--repeats", type=whole_number(1, 1000), metavar="N", help="exactly N times each job")
     add("--jobs", type=Path, metavar="DIR", help="a directory with experiments of your own")
     add_run_options(parser)
-    parser.set_defaults(run=_run, command="reproduce")
+    parser.set_defaults(run=_run)
 
 
 def add_run_options(parser: argparse.ArgumentParser) -> None:

@@ -27,6 +27,7 @@ _KEYS = {
     *(
         "precision",
         "turn",
+        "refine",
         "clocks",
         "lab_iommu",
         "lab_kernel",

@@ -5,6 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ..amounts import amount, time_span
@@ -47,7 +48,8 @@ def _schedule(
         has_queues = sum(jobfile.threads(point.options) for point in points) <= queues
         return has_queues and not budget.memory_shortage(points, have, reserved)
 
-    return Schedule(batches.manifest, batches.drives.dedicated, fits)
+    seconds = partial(estimates.group_seconds, batches.manifest)
+    return Schedule(batches.manifest, batches.drives.dedicated, fits, seconds)
 
 
 def _teams(schedule: Schedule, points: Sequence[Point]) -> list[list[Point]]:

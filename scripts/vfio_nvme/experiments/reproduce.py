@@ -234,12 +234,10 @@ def _measure(
 
 
 def _resuming_command(directory: Path, options: argparse.Namespace) -> str:
-    """The choices that a run keeps need not be repeated."""
-    words = [sys.argv[0], options.command, "--out", str(directory)]
-    for name in ("device", "erase"):
-        words += [_flag(name), ",".join(getattr(options, name))] if getattr(options, name) else []
-    words += ["--time-budget", f"{options.time_budget:g}s"] if options.time_budget else []
-    words += [_flag(name) for name in ("no_report", "json") if getattr(options, name)]
+    """The whole command, since a run that is stopped before it has a plan leaves nothing."""
+    words = [sys.argv[0], *options.words]
+    if not options.out:
+        words += ["--out", str(directory)]
     return "sudo " * ("SUDO_USER" in os.environ) + shlex.join(words)
 
 

@@ -14,8 +14,10 @@ from . import sweeps
 COUNTING = -1
 # The limit of a point whose job works alone, and not in turns.
 APART = "apart"
-# Starting fio is so slow in the lab that one process runs about this many jobs.
+# Starting fio is so slow in the lab that one process runs many jobs. An interruption loses them
+# all, and their per-I/O logs are on disk together, so there are limits.
 _LAB_BATCH_JOBS = 80
+_LAB_BATCH_SECONDS = 45
 
 _Item = TypeVar("_Item")
 
@@ -58,6 +60,7 @@ class Schedule:
     dedicated: bool = False
     # Whether the machine can hold the pools and queues of these points at the same time.
     fits: Callable[[Sequence[Point]], bool] = lambda _: True
+    seconds: Callable[[Group], float] = lambda _: 0
 
     def cells(self, points: Iterable[Point]) -> list[list[Point]]:
         """Points that are compared with each other, and so are measured close together."""
@@ -122,11 +125,13 @@ class Schedule:
 
     def _lab_batches(self, cells: Iterable[list[Group]]) -> Iterator[Batch]:
         batch: Batch = []
+        seconds = 0.0
         for groups in cells:
             batch += groups
-            if len(points_of(batch)) >= _LAB_BATCH_JOBS:
+            seconds += sum(map(self.seconds, groups))
+            if len(points_of(batch)) >= _LAB_BATCH_JOBS or seconds >= _LAB_BATCH_SECONDS:
                 yield batch
-                batch = []
+                batch, seconds = [], 0
         yield from filter(None, [batch])
 
     def batches(self, rounds: Iterable[tuple[Sequence[Point], int]]) -> list[Batch]:
