@@ -31,7 +31,7 @@ def run(*argv: str | Path, cwd: Path | None = None, env: Mapping[str, str] | Non
             env=env,
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            text=True,
+            encoding="utf-8",
             errors="replace",
             check=False,
         )

@@ -188,7 +188,7 @@ class Guest:
         number = len(self._statuses)
         self._statuses[number] = None
         text = f"cd {shlex.quote(str(cwd))} || exit\n{script}\n"
-        (self._exchange / f"{number}.sh").write_text(text, "utf-8", "surrogateescape")
+        (self._exchange / f"{number}.sh").write_bytes(os.fsencode(text))
         for file in self.output_files(number):
             file.touch()
         self._agent.send(f"run {number}")
