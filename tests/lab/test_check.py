@@ -35,7 +35,7 @@ def image(tmp_path_factory):
 @pytest.fixture(scope="module")
 def booted(image):
     blocks = {"logical_block_size": "4096", "physical_block_size": "4096"}
-    blank = Controller((Namespace(size=SIZE, properties=blocks),))
+    blank = Controller((Namespace(size=SIZE // 2, properties=blocks),))
     with boot(controllers=(Controller((Namespace(image=image),)), blank), huge_pages_2m=0) as guest:
         yield guest
 
@@ -83,15 +83,17 @@ def test_only_its_own_serial_lets_it_write(guest):
 
 def test_every_variant_writes_flushes_and_trims(guest):
     """The drive is too small for an area each, so this takes two passes."""
+    # The tests above have used type1.
+    shell(guest, "rm /dev/vfio/vfio")
     with guest.tracer.counting("pci_nvme_dsm", "pci_nvme_flush_ns") as counts:
         report = json.loads(shell(guest, f"{CHECK} {SECOND_DEVICE} --erase lab1 --json", 900))
     passed = {(each["mode"], each["backend"], each["page_size"]) for each in report["passed"]}
     assert passed == {("none", "uio", "2m")} | {
-        (mode, backend, size)
+        (mode, "iommufd", size)
         for mode in ("static", "strict", "lazy", "bounce")
-        for backend in ("type1", "iommufd")
         for size in ("4k", "2m")
     }
     assert (report["verdict"], report["weak"], report["notes"]) == ("pass", False, [])
+    assert "type1: this kernel lacks it" in report["skipped"]
     assert counts["pci_nvme_dsm"] == 2 * len(passed) + 1
     assert counts["pci_nvme_flush_ns"] > 6 * len(passed)

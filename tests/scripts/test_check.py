@@ -27,6 +27,17 @@ def test_what_is_written_stays_apart_and_on_the_drive(blocks, block_bytes, wante
     assert not any(each.offset % block_bytes or each.io_bytes % block_bytes for each in extents)
 
 
+@pytest.mark.parametrize("data", [range(0), range(9 << 20, 14 << 20), range(64 << 20)])
+def test_reads_go_where_the_data_is_and_never_share_an_offset(monkeypatch, data):
+    noise = random.Random(1).randbytes(layout.GUARD)
+    monkeypatch.setattr(Medium, "read", lambda _, at, n: noise[:n] if at in data else bytes(n))
+    extents = layout.for_reading(medium(64 << 20))
+    offsets = [offset for extent in extents for offset in extent.offsets]
+    assert len(set(offsets)) == len(offsets)
+    assert all(extent.offset in data for extent in extents) == bool(data)
+    assert max(extent.end for extent in extents) <= 64 << 20
+
+
 def test_one_wrong_byte_anywhere_in_an_area_is_found():
     area = layout.for_writing(medium(1 << 30), 2)[1]
     before, blank = random.Random(1).randbytes(area.end - area.offset), bytes(area.trimmed.length)

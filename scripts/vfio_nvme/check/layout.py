@@ -59,18 +59,22 @@ def _too_small(medium: Medium, needed: int) -> ToolError:
 
 def for_reading(medium: Medium) -> list[Extent]:
     """Place each shape where the drive has data, as far as a few samples can tell."""
-    extents = shapes(medium.block_bytes)
-    stride = _aligned(max(extent.length for extent in extents) + GUARD - 1)
-    slots = min(_CANDIDATES, medium.capacity // stride)
-    if not slots:
-        raise _too_small(medium, stride)
-    starts = [_aligned(index * medium.capacity / slots) for index in range(slots)]
-    blank = {start: medium.blank_share(medium.read(start, GUARD)) for start in starts}
-    least = min(blank.values())
-    best = [start for start in starts if blank[start] <= max(least, 0.5)]
-    # Spread out, so that high block numbers are tried too.
-    step = (len(best) - 1) / (len(extents) - 1)
-    return [replace(each, offset=best[round(index * step)]) for index, each in enumerate(extents)]
+    # Each shape has its own place in every slot, because reads are told apart by their offsets.
+    slot = _area(0, medium.block_bytes)
+    count = min(_CANDIDATES, medium.capacity // slot.end)
+    if not count:
+        raise _too_small(medium, slot.end)
+    starts = [_aligned(index * medium.capacity / count) for index in range(count)]
+    placed = []
+    for index, extent in enumerate(slot.extents):
+        offsets = [start + extent.offset for start in starts]
+        sample = min(extent.length, GUARD)
+        blank = {offset: medium.blank_share(medium.read(offset, sample)) for offset in offsets}
+        best = [offset for offset in offsets if blank[offset] <= max(min(blank.values()), 0.5)]
+        # Spread out, so that high block numbers are tried too.
+        chosen = best[index * (len(best) - 1) // (len(slot.extents) - 1)]
+        placed.append(replace(extent, offset=chosen))
+    return placed
 
 
 @dataclass(frozen=True)
