@@ -2,6 +2,7 @@
 
 import errno
 import json
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -26,12 +27,19 @@ def _iommu(spec: GuestSpec) -> list[str]:
     return ["-device", devices[spec.iommu]] if spec.iommu in devices else []
 
 
+def _tsc_rate(spec: GuestSpec) -> list[str]:
+    """An emulated guest has the host's TSC. On a busy host it can mismeasure that manyfold."""
+    # On x86, Linux derives this figure from the TSC: it is twice the rate in MHz.
+    found = re.search(rb"(?m)^bogomips\s*: ([\d.]+)", Path("/proc/cpuinfo").read_bytes())
+    if not found or spec.accelerator == "kvm" or spec.clock == "instructions":
+        return []
+    return [f"tsc_early_khz={float(found[1]) * 500:.0f}"]
+
+
 def _kernel_arguments(spec: GuestSpec) -> str:
-    words = ["quiet", "panic=-1"]
-    if spec.arch == "arm64":
-        words.append("console=ttyAMA0")
-    else:
-        words += ["console=ttyS0", "no_timer_check", "tsc=reliable"]
+    words = [f"console={'ttyAMA0' if spec.arch == 'arm64' else 'ttyS0'}", "quiet", "panic=-1"]
+    if spec.arch == "x86_64":
+        words += ["no_timer_check", "tsc=reliable", *_tsc_rate(spec)]
     # QEMU can reuse the code that it has translated only at the same addresses.
     words.append("norandmaps")
     # Keeps the kernel's driver off the controllers until the guest's script binds them.

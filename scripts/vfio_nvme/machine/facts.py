@@ -38,12 +38,14 @@ def io_uring_forbidden() -> bool:
 
 def describe() -> dict[str, Any]:
     governors = sysfs.path("/sys/devices/system/cpu").glob("cpu*/cpufreq/scaling_governor")
+    # Less the TSC's rate, which the lab passes on from its host, and which varies by boot.
+    command_line = sysfs.read(sysfs.path("/proc/cmdline"))
     return {
         "cpu": sysfs.field(sysfs.path("/proc/cpuinfo"), "model name") or os.uname().machine,
         "cpus": len(os.sched_getaffinity(0)),
         "governor": ", ".join(sorted({sysfs.read(file) or "" for file in governors})) or None,
         "kernel": os.uname().release,
-        "command_line": sysfs.read(sysfs.path("/proc/cmdline")),
+        "command_line": command_line and re.sub(r" tsc_early_khz=\d+", "", command_line),
         "fio": fio_version(),
     }
 
