@@ -199,4 +199,4 @@ def test_the_answer_has_two_tables_and_strict_against_lazy(tmp_path, capsys):
     assert lines["against"][:2] == ["strict=0", "worse"]
     answer = " ".join(text.split())
     assert "iommu.strict=0 lowers throughput by 20%, and iommu.strict=1 lowers it by 50%" in answer
-    assert "static leaves throughput the same within 2%" in answer
+    assert "static leaves throughput the same within 2%, and strict lowers it by 20%." in answer

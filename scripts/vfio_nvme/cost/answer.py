@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from ..analysis import phrases, words
 from ..analysis.verdicts import BETTER, INCONCLUSIVE, SAME, WORSE, Verdict
+from ..run.manifest import Point
 from ..run.metrics import METRICS, WALL, Metric
 from .rows import Row, label
 
@@ -12,24 +13,25 @@ def _effect(verdict: Verdict, metric: Metric, *, named: bool) -> str:
     what = f"{'the ' * (metric.name != 'throughput')}{metric.name}" if named else "it"
     if verdict.kind == SAME:
         return f"leaves {what} the same within {verdict.margin_percent:g}%"
-    if verdict.kind == INCONCLUSIVE:
-        return (
-            f"has an effect on {what} that this run cannot resolve ({phrases.span(verdict.ratio)})"
-        )
     verb = "raises" if verdict.ratio.value > 1 else "lowers"
     return f"{verb} {what} by {phrases.size(verdict.ratio.value)}"
 
 
-def _against(rows: Sequence[Row]) -> str:
-    """For rows with one baseline."""
-    assert rows[0].baseline
+def _against(rows: Sequence[Row], baseline: Point) -> Iterator[str]:
+    ours = [row for row in rows if row.baseline and row.baseline.key == baseline.key]
+    verdicts = [(row, verdict) for row in ours if (verdict := row.verdict())]
+    settled = [(row, verdict) for row, verdict in verdicts if verdict.kind != INCONCLUSIVE]
     effects = [
         f"{row.label} {_effect(verdict, row.metric, named=index == 0)}"
-        for index, row in enumerate(rows)
-        if (verdict := row.verdict())
+        for index, (row, verdict) in enumerate(settled)
     ]
-    listed = ", and ".join(effects) if len(effects) == 2 else words.listed(effects)
-    return f"against {label(rows[0].reading, rows[0].baseline)}, {listed}"
+    name = label(rows[0].reading, baseline) + " (no translation)" * (baseline.series == "none")
+    if effects:
+        effects[-1] = "and " * (len(effects) > 1) + effects[-1]
+        yield f"against {name}, {', '.join(effects)}"
+    if open_ones := [row.label for row, verdict in verdicts if verdict.kind == INCONCLUSIVE]:
+        verb = "differ" if open_ones[1:] else "differs"
+        yield f"this run cannot tell whether {words.listed(open_ones)} {verb} from {name}"
 
 
 def _cpu_time(rows: Sequence[Row]) -> Iterator[str]:
@@ -45,10 +47,8 @@ def sentences(rows: Sequence[Row]) -> Iterator[str]:
     judged = [row for row in rows if row.verdict()]
     for kernel, opening in ((True, "With the kernel's driver"), (False, "In user space")):
         ours = [row for row in judged if row.reading.uses_kernel(row.point) == kernel]
-        baselines = dict.fromkeys(row.baseline.series for row in ours if row.baseline)
-        parts = [
-            _against([r for r in ours if r.baseline and r.baseline.series == b]) for b in baselines
-        ]
+        baselines = {row.baseline.key: row.baseline for row in ours if row.baseline}
+        parts = [part for baseline in baselines.values() for part in _against(ours, baseline)]
         if parts:
             yield f"{opening}: {'; '.join(parts)}."
         if rows[0].clock == WALL:

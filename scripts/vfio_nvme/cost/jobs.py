@@ -11,6 +11,7 @@ from ..run import jobfile, metrics
 from ..run.jobfile import ENGINE, Options
 
 _CONFINED = "cost touches no file and runs no command that a job names"
+_FREE_TEXT = "its value could name a file"
 _ROUNDS = "cost decides when each round starts and ends"
 _DROPPED = (
     (option_kinds.TARGET, "the job runs on the drive under test, as one file"),
@@ -83,7 +84,7 @@ def confined(job: Job) -> Confined:
     for kind, why in _DROPPED:
         result.drop(kind.fullmatch, why)
     # Whatever a later fio adds that takes free text may name a file too.
-    result.drop(lambda name: name in job.unchecked and name != "ioengine", _CONFINED)
+    result.drop(lambda name: name in job.unchecked and name != "ioengine", _FREE_TEXT)
     if (engine := result.options["ioengine"]) in option_kinds.ONE_AT_A_TIME:
         default = "fio's default engine, " * (not job.engine)
         why = f"{default}{engine}{',' * bool(default)} has one I/O in flight"
@@ -135,7 +136,7 @@ def cut_into_rounds(job: Confined, pace: Pace) -> None:
         bounds = {"time_based": "1", "runtime": runtime, "ramp_time": pace.warm_up}
         length = f"{runtime}, each after {pace.warm_up} of warm-up"
     job.changes.append(
-        f"to fit the time budget, it runs in rounds of {length}, in place of {_own_length(options)}"
+        f"To fit the time budget, it runs in rounds of {length}, in place of {_own_length(options)}"
     )
     job.options = jobfile.without(options, _BOUNDS) | bounds
     job.options["percentile_list"] = metrics.percentile_list([])

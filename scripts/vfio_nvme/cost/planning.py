@@ -160,9 +160,9 @@ def _prepare(job: Confined, *, runs: bool) -> Options:
     written = {name: value for name, value in job.options.items() if name in job.job.as_written}
     job.changes += adapting.changes(written, {"": options}, kernel)
     job.changes.append(
-        "it runs once beforehand, through the kernel's driver"
+        "It runs once beforehand, through the kernel's driver"
         if runs
-        else "it is not run, since the lab's drive keeps no data unless a measured job verifies"
+        else "It is not run, since the lab's drive keeps no data unless a measured job verifies"
     )
     return options
 

@@ -152,6 +152,9 @@ class BatchRunner:
             longest = max(together, key=lambda job: int(output.rows[job.name]["runtime_ms"]))
             ramp = jobfile.duration(longest.point.options.get("ramp_time", "0"))
             runtime = output.rows[longest.name]["runtime_ms"] / 1000
+            if longest.runtime and self._counts_instructions(longest.point):
+                # fio rounds up to a whole millisecond.
+                runtime = longest.runtime
             cpus = {cpu for job in together for cpu in record["jobs"][job.name]["cpus"]}
             busy = cpu_time.busy_cpus(samples, longest.name, cpus, ramp + runtime)
             for job in together if busy else ():

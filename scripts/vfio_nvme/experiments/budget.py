@@ -140,7 +140,10 @@ def wanted_pages(teams: Iterable[Sequence[Point]], resources: Resources) -> dict
     """Enough for the largest team. 1 GiB pages get what memory the 2 MiB pages leave."""
     wanted: Counter[Pool] = Counter()
     for team in teams:
-        wanted |= _huge_pages_together(team, resources)
+        needs = _huge_pages_together(team, resources)
+        # The engine answers for a typical drive. Another may need larger rings, or metadata.
+        spare = Counter({("2m", node): sum(p.threads for p in team) for _, node in needs})
+        wanted |= needs + spare
     small = sum(count for (page, _), count in wanted.items() if page == "2m")
     left = max(0, resources.memory_bytes - small * PAGE_BYTES["2m"]) // PAGE_BYTES["1g"]
     for pool in [pool for pool in wanted if pool[0] == "1g"]:
