@@ -93,6 +93,7 @@ def test_the_kernels_rows_keep_a_kernel_engine(tmp_path, line, engine, direct, d
         ({"rw": "write", "verify": "md5", "verify_only": "1"}, True),
         ({"rw": "read", "verify": "md5", "trim_percentage": "5"}, True),
         ({"read_iolog": "log"}, True),
+        ({"rw": "read", "initial_zone_reset": "1"}, True),
         ({"rw": "randread:8", "verify": "md5", "fsync": "1", "overwrite": "1"}, False),
     ],
 )

@@ -81,7 +81,7 @@ def test_two_spellings_that_fio_misreads_are_taken_as_meant_and_noted(tmp_path):
         ("iodepth=${NOT_SET}", r"line 2, job \[a\]: .*variable NOT_SET, which is not set"),
         ("rw=randomread", "fio rejects rw=randomread .*randread"),
         ("iodepht=4\nioengine=spdk", "option iodepht; iodepth is the nearest"),
-        ("shm_id=1\nioengine=libaio", "neither fio nor libaio has an option shm_id"),
+        ("pool=1\nioengine=libaio", "neither fio nor libaio has an option pool"),
         ("include mine.fio", "includes itself"),
         ("include /dev/zero", "there is no file /dev/zero"),
         ("bs=${TWO_LINES}", "which is no option"),

@@ -72,13 +72,23 @@ def ask(*arguments: str, job_file: str = "") -> subprocess.CompletedProcess[str]
 
 
 @cache
-def options_of(engine: str) -> frozenset[str]:
-    """The names of an engine's own options. This loads the engine."""
+def _help(engine: str) -> dict[str, str]:
+    """Each of an engine's options, with its description. This loads the engine."""
     done = ask(f"--enghelp={engine}")
-    names = frozenset(re.findall(r"(?m)^ *(\w+) *: ", done.stdout))
-    if engine == ENGINE and "iommu_mode" not in names:
+    found = dict(re.findall(r"(?m)^ *(\w+) *: (.*)", done.stdout))
+    if engine == ENGINE and "iommu_mode" not in found:
         raise ToolError(f"fio cannot load the engine; see `doctor`. It said: {done.stderr.strip()}")
-    return names
+    return found
+
+
+def borrowed_options() -> frozenset[str]:
+    """Other engines' options, which ours knows only to ignore or refuse them."""
+    return frozenset(name for name, text in _help(ENGINE).items() if ": an option of " in text)
+
+
+@cache
+def options_of(engine: str) -> frozenset[str]:
+    return frozenset(_help(engine)) - (borrowed_options() if engine == ENGINE else frozenset())
 
 
 def _parsed(output: str) -> Parsed:

@@ -139,6 +139,8 @@ def _refusal(job: Job, setting: _Setting, why: Rejected) -> UsageError:
 def _is_foreign(engines: Sequence[str], setting: _Setting, why: Rejected) -> bool:
     """Whether an unknown option can belong to one of the engines that a job's lines name."""
     typo = SequenceMatcher(None, setting.name, why.similar or "").ratio() >= _TYPO_LIKENESS
+    if why.unknown and setting.name in fio_parser.borrowed_options():
+        return True
     return why.unknown and any(
         setting.name in fio_parser.options_of(engine)
         if engine in option_kinds.LOADED_ENGINES

@@ -199,9 +199,8 @@ def writes(options: Options) -> bool:
 
     fio flushes, lays out and overwrites only for a job whose pattern writes.
     """
-    return (
-        _pattern(options) != "read" or "read_iolog" in options or is_on(options, "trim_percentage")
-    )
+    erases = any(is_on(options, name) for name in ("trim_percentage", "initial_zone_reset"))
+    return _pattern(options) != "read" or erases or "read_iolog" in options
 
 
 def reads(options: Options) -> bool:
