@@ -18,11 +18,12 @@ install(FILES "${links}/vfio-nvme" TYPE LIB)
 install(FILES "${links}/${PROJECT_NAME}" TYPE BIN)
 install(FILES "${links}/engine-directory" DESTINATION "${tool_home}")
 install(PROGRAMS scripts/vfio-nvme DESTINATION "${tool_home}/scripts")
-install(DIRECTORY scripts/vfio_nvme DESTINATION "${tool_home}/scripts" PATTERN __pycache__ EXCLUDE)
+# Without what only developers and the build use.
+install(DIRECTORY scripts/vfio_nvme DESTINATION "${tool_home}/scripts"
+        REGEX "/vfio_nvme/(bench|soak|fio_source\\.py|installed_docs\\.py)$" EXCLUDE
+        PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY jobs DESTINATION "${tool_home}")
 install(FILES results/published.json DESTINATION "${tool_home}/results")
-install(DIRECTORY docs TYPE DOC)
-install(FILES README.md TYPE DOC OPTIONAL)
 
 find_program(PYTHON_PROGRAM python3 HINTS /usr/bin)
 find_program(LDCONFIG_PROGRAM ldconfig HINTS /usr/sbin /sbin)
@@ -37,6 +38,7 @@ execute_process(COMMAND getconf GNU_LIBC_VERSION OUTPUT_VARIABLE libc ERROR_QUIE
 string(REGEX MATCH "[0-9.]+" libc_number "${libc}")
 
 set(CPACK_GENERATOR DEB)
+set(CPACK_STRIP_FILES ON)
 set(CPACK_PACKAGE_VENDOR "${PROJECT_NAME}")
 set(CPACK_PACKAGE_CONTACT "${PROJECT_NAME} project" CACHE STRING "The packages' maintainer")
 set(CPACK_PACKAGE_DESCRIPTION
@@ -48,6 +50,9 @@ set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_RELEASE "fio${fio_number}")
 set(CPACK_DEBIAN_PACKAGE_SECTION utils)
+set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA
+    "${PROJECT_SOURCE_DIR}/cmake/debian/postinst" "${PROJECT_SOURCE_DIR}/cmake/debian/prerm")
+set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 string(JOIN ", " CPACK_DEBIAN_PACKAGE_DEPENDS
   "fio (>= ${fio_number})" "fio (<< ${next_fio_number})" "libc6 (>= ${libc_number})"
   "python3 (>= 3.10)" python3-matplotlib python3-numpy python3-scipy jq kmod)

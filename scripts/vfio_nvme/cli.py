@@ -3,9 +3,10 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 
+from . import version
 from .analysis import command as analysis
-from .bench import command as bench
 from .check import command as check
 from .cost import command as cost
 from .errors import ToolError
@@ -14,13 +15,25 @@ from .lab import command as lab
 from .machine import command as machine
 from .paths import INSTALLED
 from .process import say
-from .soak import command as soak
 
 _INTERRUPTED = 130
+# These are not installed.
+_FOR_DEVELOPERS = () if INSTALLED else ("bench", "soak")
+
+
+class _PrintVersion(argparse.Action):
+    """Unlike argparse's own action, this asks git only when the option is given."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        print(version.current())
+        parser.exit()
 
 
 def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(description="Measure what the IOMMU costs NVMe I/O.")
+    top.add_argument(
+        "--version", action=_PrintVersion, nargs=0, help="show the release and the commit"
+    )
     commands = top.add_subparsers(title="commands", metavar="COMMAND", required=True)
     # Each `register` adds its subcommands and sets `run`, which returns the exit status.
     for module in (
@@ -30,7 +43,7 @@ def parser() -> argparse.ArgumentParser:
         machine,
         check,
         lab,
-        *(() if INSTALLED else (bench, soak)),
+        *(import_module(f".{name}.command", __package__) for name in _FOR_DEVELOPERS),
     ):
         module.register(commands.add_parser)
     return top

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from . import cli
+from . import cli, version
 
 _NAME = "fio-vfio-nvme"
 
@@ -16,6 +16,8 @@ _MAN_HEAD = r""".TH FIO-VFIO-NVME 1 "" "{name} {version}"
 .B {name}
 .I COMMAND
 .RI [ OPTION ...]
+.br
+.B {name} \-\-version
 .SH DESCRIPTION
 The tool of the fio engine \fBvfio\-nvme\fR, a polled user-space NVMe driver.
 It prepares drives, runs the experiments on them or in a QEMU guest, and writes the report.
@@ -84,8 +86,8 @@ def _value_name(argument: argparse.Action) -> str:
     return "" if argument.nargs == 0 else str(argument.metavar or argument.dest.upper())
 
 
-def man_page(version: str) -> str:
-    lines = [_MAN_HEAD.format(name=_NAME, version=version)]
+def man_page() -> str:
+    lines = [_MAN_HEAD.format(name=_NAME, version=version.current().release)]
     for command in _commands():
         lines += [f".SS {command.name}", _roff(command.summary)]
         for argument in command.arguments:
@@ -117,4 +119,4 @@ def bash_completion() -> str:
 
 
 if __name__ == "__main__":
-    print(man_page(sys.argv[2]) if sys.argv[1] == "man" else bash_completion())
+    print(man_page() if sys.argv[1] == "man" else bash_completion())

@@ -1,5 +1,6 @@
 """Both ways of installing, into directories of the test's own. clean-system does it for real."""
 
+import json
 import os
 import re
 import shutil
@@ -7,8 +8,9 @@ import subprocess
 
 import pytest
 
-from vfio_nvme import paths
+from vfio_nvme import paths, version
 from vfio_nvme.process import run
+from vfio_nvme.version import Version
 
 PLAIN_ENVIRONMENT = {
     name: value
@@ -28,9 +30,13 @@ def top(tmp_path_factory):
     run("git", "clone", "--depth=1", paths.ROOT.as_uri(), clone, env=trusting)
     run("cmake", "-S", clone, "-B", build, "-DCMAKE_BUILD_TYPE=None")
     run("cmake", "--build", build, "--parallel", str(len(os.sched_getaffinity(0))))
+    # Bytecode that the tool leaves in a checkout must not be installed.
+    run(clone / "scripts/vfio-nvme", "--help")
     run("cmake", "--install", build, "--prefix", top / "prefix")
     run("cpack", "-G", "DEB", "-B", top / "packages", cwd=build)
     shutil.rmtree(clone)
+    (package,) = (top / "packages").glob("*.deb")
+    run("dpkg-deb", "--extract", package, top / "unpacked")
     return top
 
 
@@ -40,8 +46,11 @@ def files_under(prefix):
 
 def test_the_package_has_the_same_files_and_needs_this_fio(top):
     (package,) = (top / "packages").glob("*.deb")
-    run("dpkg-deb", "--extract", package, top / "unpacked")
-    assert files_under(top / "unpacked/usr") == files_under(top / "prefix")
+    packed = files_under(top / "unpacked/usr")
+    assert packed == {
+        path for path in files_under(top / "prefix") if "__pycache__" not in path.parts
+    }
+    assert not {"bench", "soak", "manual.py"} & {path.name for path in packed}
     # The dynamic loader looks here with no variable and no cache.
     environment = {**PLAIN_ENVIRONMENT, "LD_LIBRARY_PATH": str(top / "unpacked/usr/lib")}
     assert "iommu_mode" in run("fio", "--enghelp=vfio-nvme", env=environment)
@@ -63,6 +72,38 @@ def test_reproduce_works_in_the_lab_with_the_checkout_gone(top, tmp_path):
     run(tool, "reproduce", *options, cwd=tmp_path, env=PLAIN_ENVIRONMENT)
     (report,) = tmp_path.glob("vfio-nvme-runs/*/report.html")
     assert "One point" in report.read_text()
+    manifest = json.loads(report.with_name("manifest.json").read_bytes())
+    assert Version(manifest["release"], manifest["commit"]) == version.current()
+
+
+def test_the_version_names_the_release_and_the_commit(top):
+    (package,) = (top / "packages").glob("*.deb")
+    release = run("dpkg-deb", "--field", package, "Version").partition("-")[0]
+    for tool in (paths.TOOL, top / "prefix/bin/fio-vfio-nvme"):
+        shown = run(tool, "--version", env=PLAIN_ENVIRONMENT)
+        assert re.fullmatch(rf"fio-vfio-nvme {release} \(commit [0-9a-f]{{12}}\)\n", shown)
+        assert version.current().commit in shown
+
+
+@pytest.mark.parametrize(("tree", "prefix"), [("prefix", None), ("unpacked/usr", "/usr")])
+def test_the_manuals_links_and_commands_are_those_of_the_installation(top, tree, prefix):
+    pages = {page: page.read_text() for page in (top / tree).glob("share/doc/*/**/*.md")}
+    links = [
+        page.parent / link
+        for page, text in pages.items()
+        for link in re.findall(r"\]\((?!\w+:)([^)#]+)", text)
+    ]
+    assert any(link.suffix == ".png" for link in links)
+    assert [link for link in links if not link.exists()] == []
+
+    text = "".join(pages.values())
+    commands = "".join(re.findall(r"(?s)```sh\n(.*?)```", text))
+    assert not re.search(r"(?<!/)\b(scripts|jobs)/|LD_LIBRARY_PATH=build", commands)
+    used = set(re.findall(r"(?<![/\w])fio-vfio-nvme (\w+)", commands))
+    assert {"reproduce", "bind"} <= used <= set(completions(top, ""))
+    jobs = re.findall(r"(\S+)/(share/fio-vfio-nvme/jobs/[\w.-]+)", commands)
+    assert {start for start, _ in jobs} == {prefix or str(top / tree)}
+    assert all((top / tree / job).exists() for _, job in jobs)
 
 
 def completions(top, *words):

@@ -161,7 +161,10 @@ def _drive(drive: dict[str, Any]) -> str:
 
 def setting(reading: Reading) -> Table:
     run, manifest = reading.run, reading.run.manifest
-    rows = [(key, getattr(manifest, key) or "unknown") for key in ("created", "commit", "scale")]
+    rows = [
+        (key, getattr(manifest, key) or "unknown")
+        for key in ("created", "release", "commit", "scale")
+    ]
     rows.append(("seed", manifest.seed))
     heat = [
         c for s in run.samples for key in ("before", "after") if (c := s.row.get(f"celsius_{key}"))

@@ -16,7 +16,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from .. import files, paths, process
+from .. import files, paths, version
 from ..errors import ToolError, UsageError
 from ..machine import pci
 from ..process import say
@@ -80,22 +80,15 @@ def _locate_kernel(options: argparse.Namespace) -> None:
         options.kernel_modules = os.path.abspath(options.kernel_modules)
 
 
-def _commit() -> str | None:
-    if (paths.ROOT / ".git").exists():
-        with suppress(ToolError):
-            # The checkout's owner and the root who runs this often differ.
-            git = ("git", "-c", f"safe.directory={paths.ROOT}", "-C", paths.ROOT)
-            return process.run(*git, "rev-parse", "--short=12", "HEAD").strip()
-    return None
-
-
 def empty_manifest(
     options: argparse.Namespace, devices: Sequence[pci.Device], scale: str, settings: dict[str, str]
 ) -> Manifest:
     seed = secrets.randbelow(2**32) if options.seed is None else options.seed
+    ours = version.current()
     return Manifest(
         created=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
-        commit=_commit(),
+        commit=ours.commit,
+        release=ours.release,
         scale=scale,
         seed=seed,
         emulated=not devices or any(device.emulated for device in devices),

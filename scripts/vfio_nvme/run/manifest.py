@@ -146,6 +146,8 @@ class Manifest:
     emulated: bool | None
     experiments: dict[str, Experiment]
     points: list[Point]
+    # Of this project, like `commit`. Format 1 lacks it.
+    release: str | None = None
     settle_seconds: float = 0
     refinements: int = 0
     # Without --time-budget, rounds are added for precision until a machine has worked this long.
