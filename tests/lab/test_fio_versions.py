@@ -78,6 +78,7 @@ def test_data_is_verified_in_every_mode(guest, newest):
         **in_every_mode("pool", PLAIN_ID, 0, **written, dma_pool_size="64k", fsync=8),
         **in_every_mode("compare", PLAIN_ID, len(MODES), **written | compared),
         **in_every_mode("zones", ZONED_ID, 0, **written, zonemode="zbd"),
+        **in_every_mode("append", ZONED_ID, len(MODES), **written, zonemode="zbd", zone_append=1),
     }
     with guest.tracer.counting("pci_nvme_compare", "pci_nvme_read") as counts:
         result = fio(guest, jobs, newest.prefix)
@@ -85,7 +86,7 @@ def test_data_is_verified_in_every_mode(guest, newest):
         (REGION, REGION)
     }
     ios = REGION // IO
-    assert counts == {"pci_nvme_compare": len(MODES) * ios, "pci_nvme_read": 2 * len(MODES) * ios}
+    assert counts == {"pci_nvme_compare": len(MODES) * ios, "pci_nvme_read": 3 * len(MODES) * ios}
     assert result.stat("pool-strict")["unmaps"] == 2 * ios
     assert result.stat("pool-none")["flushes"] > 0
 

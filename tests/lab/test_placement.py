@@ -6,14 +6,7 @@ from collections import Counter
 import pytest
 
 from lab import other_fio, other_qemu
-from lab.every_mode import (
-    KERNEL_DEVICE,
-    MODES,
-    bind_for_every_mode,
-    bind_kernel,
-    kernel_namespaces,
-    target,
-)
+from lab.every_mode import KERNEL_DEVICE, MODES, bind_for_every_mode, bind_kernel, target
 from lab.harness import DEVICE, SECOND_DEVICE, boot, fio, refusal, shell
 from vfio_nvme.lab.spec import Controller, Namespace
 
@@ -62,7 +55,7 @@ def test_writes_reach_the_units_that_they_reach_with_io_uring_cmd(guest, newest)
     assert {line["fdp"] for line in fio(guest, ours, newest.prefix, **shared).stats} == {1}
 
     bind_kernel(guest)
-    kernel = {"ioengine": "io_uring_cmd", "filename": kernel_namespaces(guest, 1)[1]}
+    kernel = {"ioengine": "io_uring_cmd", "filename": shell(guest, "ls /dev/ng*").strip()}
     fio(guest, {mode: job | kernel for mode, job in jobs.items()}, newest.prefix, **shared)
     shell(guest, f"lab-bind nvme identity {DEVICE} {SECOND_DEVICE}")
     by_engine = map(sum, zip(written(guest, DEVICE), written(guest, SECOND_DEVICE), strict=True))
