@@ -8,9 +8,8 @@ import subprocess
 
 import pytest
 
-from vfio_nvme import paths, version
+from vfio_nvme import paths
 from vfio_nvme.process import run
-from vfio_nvme.version import Version
 
 PLAIN_ENVIRONMENT = {
     name: value
@@ -31,13 +30,20 @@ def top(tmp_path_factory):
     run("cmake", "-S", clone, "-B", build, "-DCMAKE_BUILD_TYPE=None")
     run("cmake", "--build", build, "--parallel", str(len(os.sched_getaffinity(0))))
     # Bytecode that the tool leaves in a checkout must not be installed.
-    run(clone / "scripts/vfio-nvme", "--help")
+    (top / "checkout-version").write_text(run(clone / "scripts/vfio-nvme", "--version"))
+    (top / "commit").write_text(run("git", "-C", clone, "rev-parse", "HEAD")[:12])
     run("cmake", "--install", build, "--prefix", top / "prefix")
     run("cpack", "-G", "DEB", "-B", top / "packages", cwd=build)
     shutil.rmtree(clone)
     (package,) = (top / "packages").glob("*.deb")
     run("dpkg-deb", "--extract", package, top / "unpacked")
     return top
+
+
+def release_and_commit(top):
+    (package,) = (top / "packages").glob("*.deb")
+    release = run("dpkg-deb", "--field", package, "Version").partition("-")[0]
+    return release, (top / "commit").read_text()
 
 
 def files_under(prefix):
@@ -73,16 +79,14 @@ def test_reproduce_works_in_the_lab_with_the_checkout_gone(top, tmp_path):
     (report,) = tmp_path.glob("vfio-nvme-runs/*/report.html")
     assert "One point" in report.read_text()
     manifest = json.loads(report.with_name("manifest.json").read_bytes())
-    assert Version(manifest["release"], manifest["commit"]) == version.current()
+    assert (manifest["release"], manifest["commit"]) == release_and_commit(top)
 
 
 def test_the_version_names_the_release_and_the_commit(top):
-    (package,) = (top / "packages").glob("*.deb")
-    release = run("dpkg-deb", "--field", package, "Version").partition("-")[0]
-    for tool in (paths.TOOL, top / "prefix/bin/fio-vfio-nvme"):
-        shown = run(tool, "--version", env=PLAIN_ENVIRONMENT)
-        assert re.fullmatch(rf"fio-vfio-nvme {release} \(commit [0-9a-f]{{12}}\)\n", shown)
-        assert version.current().commit in shown
+    expected = "fio-vfio-nvme {} (commit {})\n".format(*release_and_commit(top))
+    assert (top / "checkout-version").read_text() == expected
+    for tree in ("prefix", "unpacked/usr"):
+        assert run(top / tree / "bin/fio-vfio-nvme", "--version", env=PLAIN_ENVIRONMENT) == expected
 
 
 @pytest.mark.parametrize(("tree", "prefix"), [("prefix", None), ("unpacked/usr", "/usr")])
