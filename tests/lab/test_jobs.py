@@ -92,7 +92,9 @@ def test_trim_discards_exactly_its_range(guest):
 
 
 def test_enghelp_describes_every_option_in_the_manual(guest, pytestconfig):
-    described = re.findall(r"(?m)^(\w+) *: \S", shell(guest, "fio --enghelp=vfio-nvme"))
+    # Other engines' options are on another page.
+    listed = shell(guest, "fio --enghelp=vfio-nvme | grep -v 'an option of'")
+    described = re.findall(r"(?m)^(\w+) *: \S", listed)
     manual = (pytestconfig.rootpath / "docs/options.md").read_text().partition("## Stats")[0]
     cells = re.findall(r"(?m)^\| (`[a-z_]+`(?:, `[a-z_]+`)*) \|.*\|.*\|$", manual)
     assert sorted(described) == sorted(re.findall(r"\w+", " ".join(cells)))
