@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "dma/policies.h"
 #include "message.h"
+#include "nvme/settings.h"
 #include "nvme/spec.h"
 
 #define OPTION(option, kind, field, text)                                             \
@@ -38,11 +39,15 @@ static const struct fio_option own_options[] = {
 		CHOICE("iommufd", IOMMU_CHOICE_IOMMUFD, "iommufd and the device's own node"),
 	  } },
 	{ OPTION("dma_page_size", STR, dma_page_size,
-		 "Pages behind the buffers (default 4k; 2m with iommu_mode=none)"),
+		 "Pages behind the buffers (default: the kernel's; 2m with iommu_mode=none)"),
 	  .posval = {
 		CHOICE("4k", 4 * KIB, "4 KiB"),
 		CHOICE("2m", 2 * MIB, "2 MiB huge pages"),
 		CHOICE("1g", GIB, "1 GiB huge pages"),
+		CHOICE("16k", 16 * KIB, "16 KiB, on a kernel with such pages"),
+		CHOICE("64k", 64 * KIB, "64 KiB, on a kernel with such pages"),
+		CHOICE("32m", 32 * MIB, "The huge pages of a kernel with 16 KiB pages"),
+		CHOICE("512m", 512 * MIB, "The huge pages of a kernel with 64 KiB pages"),
 		CHOICE("4K", 4 * KIB, "The same as 4k"),
 		CHOICE("2M", 2 * MIB, "The same as 2m"),
 		CHOICE("1G", GIB, "The same as 1g"),
@@ -51,7 +56,7 @@ static const struct fio_option own_options[] = {
 		 "Walk a pool of this size; 0 is one buffer for each I/O in flight"),
 	  .def = "0" },
 	{ OPTION("dma_pool_stride", STR_VAL, dma_pool_stride,
-		 "Distance between the pool's slots (default: bs, rounded up to 4k)") },
+		 "Distance between the pool's slots (default: bs, rounded up to a page)") },
 	{ OPTION("dma_pool_order", STR, dma_pool_random,
 		 "The order in which the pool is walked"),
 	  .def = "sequential",
@@ -95,6 +100,22 @@ static const struct fio_option own_options[] = {
 		 "Refuse a drive whose serial number is not in this comma-separated list") },
 	{ OPTION("queue_size", INT, queue_size,
 		 "Entries in each ring, more than iodepth (default: from iodepth)") },
+	{ OPTION("queue_size_iodepth", INT, queue_size_iodepth,
+		 "Choose queue_size as for this iodepth, so that a sweep has one size of ring"),
+	  .def = "0", .maxval = 65536 },
+	{ OPTION("write_cache", STR, write_cache,
+		 "The drive's volatile write cache during the job"),
+	  .def = "keep",
+	  .posval = {
+		CHOICE("keep", NVME_CACHE_KEEP, "As the controller's reset leaves it"),
+		CHOICE("on", NVME_CACHE_ON, "Enabled"),
+		CHOICE("off", NVME_CACHE_OFF, "Disabled"),
+	  } },
+	{ OPTION("power_state", STR_STORE, power_state,
+		 "The drive's power state during the job: keep (the default), or its number") },
+	{ OPTION("host_memory_buffer", BOOL, host_memory_buffer,
+		 "Give a drive without DRAM the memory that it asks for"),
+	  .def = "0" },
 	{ OPTION("jobs_per_queue", INT, jobs_per_queue,
 		 "How many jobs share one I/O queue, under a lock"),
 	  .def = "1", .minval = 1, .maxval = 4096 },

@@ -14,6 +14,8 @@ struct engine_options {
 	unsigned long long lazy_timeout_us;
 	unsigned int lazy_shared, lazy_reuse, map_batch;
 	unsigned int sq_doorbell_at_commit, queue_size, jobs_per_queue;
+	unsigned int queue_size_iodepth, write_cache, host_memory_buffer;
+	char *power_state;
 	unsigned long long nsid, io_timeout_us, interleave_us;
 	char *expect_serial, *stats_file, *footprint_file;
 	unsigned int readfua, writefua, write_opcode, deac, verify_opcode, enable_sgl;

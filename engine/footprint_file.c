@@ -45,6 +45,7 @@ static void put_footprint(FILE *line, const struct io_plan *first, const struct 
 	json_put_number(line, "small_page_bytes", total->dma.small_bytes);
 	json_put_number(line, "pages_2m", total->dma.pages_2m);
 	json_put_number(line, "pages_1g", total->dma.pages_1g);
+	json_put_number(line, "pages_pmd", total->dma.pages_pmd);
 	json_put_number(line, "pinned_bytes", total->dma.pinned_bytes);
 	json_put_number(line, "mappings", total->dma.mappings);
 	json_put_number(line, "iova_bytes", total->dma.iova_bytes);

@@ -1,6 +1,7 @@
 #include "lifecycle.h"
 
 #include "append.h"
+#include "controllers.h"
 #include "io_hooks.h"
 #include "message.h"
 #include "plan.h"
@@ -147,4 +148,5 @@ void job_cleanup(struct thread_data *td)
 	if (job)
 		destroy(job, true);
 	td->io_ops_data = NULL;
+	controllers_review(td);
 }

@@ -76,6 +76,20 @@ static int parse_checks(const char *text, uint32_t *checks, struct vn_error *err
 	return 0;
 }
 
+static int parse_power_state(const char *text, struct nvme_settings *drive, struct vn_error *error)
+{
+	if (!text || !strcmp(text, "keep"))
+		return 0;
+	if (!text[0] || strlen(text) > 2 || text[strspn(text, "0123456789")])
+		return vn_fail(
+			error, EINVAL,
+			"power_state=%.100s is not a state. Use keep, or a number from 0 to 31.",
+			text);
+	drive->sets_power_state = true;
+	drive->power_state = (unsigned int)strtoul(text, NULL, 10);
+	return 0;
+}
+
 static int check_contradictions(const struct thread_data *td, const struct io_config *config,
 				struct vn_error *error)
 {
@@ -161,7 +175,9 @@ static struct io_config config_of(struct thread_data *td)
 		.random_order = e->dma_pool_random,
 		.seed = td->rand_seeds[FIO_RAND_BLOCK_OFF],
 		.any_numa_node = fio_option_is_set(o, numa_memnodes),
+		.drive = { .write_cache = e->write_cache, .host_memory = e->host_memory_buffer },
 		.queue_size = e->queue_size,
+		.queue_size_depth = e->queue_size_iodepth,
 		.jobs_per_queue = e->jobs_per_queue,
 		/* fio waits for its I/O before it sleeps for rate or thinktime, but not for these.
 		 */
@@ -185,7 +201,8 @@ int plan_settings(struct thread_data *td, bool loaded, struct io_config *config,
 	config->does[IO_READ] |= verifies;
 	config->does[IO_COMPARE] = verifies && e->verify_opcode == NVME_COMPARE;
 	config->private_buffers = why_private_buffers(td, config);
-	if (parse_checks(e->pi_chk, &config->nvme.protection.checks, error))
+	if (parse_checks(e->pi_chk, &config->nvme.protection.checks, error) ||
+	    parse_power_state(e->power_state, &config->drive, error))
 		return -1;
 	return check_contradictions(td, config, error);
 }

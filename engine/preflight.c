@@ -1,5 +1,6 @@
 #include "preflight.h"
 
+#include "controllers.h"
 #include "engine_options.h"
 #include "footprint_file.h"
 #include "identity.h"
@@ -37,10 +38,15 @@ static int check_group(unsigned int *next, struct io_plan *plans, const struct i
 		result = stats_check_file(((const struct engine_options *)td->eo)->stats_file,
 					  error) ||
 			 placement_prepare(&plans[count - 1], error);
+		if (!result && !controllers_expect(td, &plans[count - 1]))
+			result = vn_out_of_memory(error);
 	} while (!result && *next < thread_number && !tnumber_to_td(*next)->o.stonewall);
 
-	if (!result)
+	if (!result && io_check_footprint(pointers, count, error)) {
+		/* The jobs may fit without the memory of the controllers that are kept open. */
+		controllers_keep_none();
 		result = io_check_footprint(pointers, count, error);
+	}
 	while (count)
 		io_plan_free(&plans[--count]);
 	return result;
@@ -68,6 +74,7 @@ static int check_all_jobs(struct vn_error *error)
 	const struct io_plan **pointers = calloc(thread_number, sizeof(const struct io_plan *));
 	int result = plans && pointers ? turns_plan(error) : vn_out_of_memory(error);
 
+	controllers_keep();
 	for (unsigned int next = 0; !result && next < thread_number;)
 		result = check_group(&next, plans, pointers, error);
 	free(plans);
@@ -166,8 +173,12 @@ static int prepare(struct thread_data *td, struct vn_error *error)
 {
 	struct io_plan plan;
 
-	if (!checked && !check_all_jobs(error))
+	if (!checked && check_all_jobs(error)) {
+		controllers_keep_none();
+	} else if (!checked) {
 		error->code = 0;
+		controllers_review(NULL);
+	}
 	checked = true;
 	if (error->code || prepared[td->thread_number])
 		return error->code;

@@ -5,6 +5,7 @@
 
 #include "engine_options.h"
 #include "json.h"
+#include "stats_drive.h"
 #include "turns.h"
 
 #define SCHEMA 1
@@ -137,6 +138,7 @@ int stats_write(const struct job *job, struct vn_error *error)
 		return vn_out_of_memory(error);
 	for (unsigned int i = 0; i < job->plan.lane_count; i++) {
 		put_identity(lines, job->td, &job->plan.lanes[i]);
+		stats_put_drive(lines, &job->plan.lanes[i], &job->reports[i].drive);
 		put_settings(lines, job, &job->plan.lanes[i], &job->reports[i]);
 		turns_put_stats(lines, job->td);
 		put_counters(lines, job, &job->reports[i]);

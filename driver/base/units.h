@@ -7,12 +7,13 @@
 #include <time.h>
 
 #include "base/compiler.h"
+#include "base/pages.h"
 
 #define KIB (UINT64_C(1) << 10)
 #define MIB (UINT64_C(1) << 20)
 #define GIB (UINT64_C(1) << 30)
 
-/* The page of the CPU, of the IOMMU and of the controller. */
+/* The controller's page, which PRPs count in. The kernel's may be larger: see base_page_size. */
 #define SMALL_PAGE_SHIFT 12
 #define SMALL_PAGE (UINT64_C(1) << SMALL_PAGE_SHIFT)
 

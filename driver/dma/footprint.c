@@ -22,6 +22,7 @@ void dma_footprint_add(struct dma_footprint *total, const struct dma_footprint *
 	total->small_bytes += more->small_bytes;
 	total->pages_2m += more->pages_2m;
 	total->pages_1g += more->pages_1g;
+	total->pages_pmd += more->pages_pmd;
 	total->pinned_bytes += more->pinned_bytes;
 	total->mappings += more->mappings;
 	total->iova_bytes += more->iova_bytes;
@@ -85,6 +86,26 @@ static uint64_t read_kilobytes(const char *path, const char *label, uint64_t oth
 	return line ? strtoull(line + strlen(label), NULL, 10) * KIB : otherwise;
 }
 
+/* Memory that is bound to a node cannot come from another, so the OOM killer would step in. */
+static int check_node(uint64_t bytes, int numa_node, struct vn_error *error)
+{
+	char path[64];
+
+	snprintf(path, sizeof(path), "/sys/devices/system/node/node%d/meminfo", numa_node);
+	/* A node has no MemAvailable. This is the most that reclaim could make free. */
+	uint64_t available = read_kilobytes(path, "MemFree:", UINT64_MAX / 2) +
+			     read_kilobytes(path, "Active(file):", 0) +
+			     read_kilobytes(path, "Inactive(file):", 0) +
+			     read_kilobytes(path, "KReclaimable:", 0);
+
+	if (bytes <= available)
+		return 0;
+	return vn_fail(error, ENOMEM,
+		       "too little memory on NUMA node %d: buffers need %s, and %s is available. "
+		       "Lower dma_pool_size, iodepth or bs, or place them with numa_mem_policy.",
+		       numa_node, SIZE_TEXT(bytes), SIZE_TEXT(available));
+}
+
 int dma_check_memory(const struct dma_footprint *footprint, int numa_node, struct vn_error *error)
 {
 	uint64_t available = read_kilobytes("/proc/meminfo", "MemAvailable:", UINT64_MAX);
@@ -94,7 +115,9 @@ int dma_check_memory(const struct dma_footprint *footprint, int numa_node, struc
 			       "too little memory: buffers need %s, and %s is available. "
 			       "Lower dma_pool_size, iodepth or bs.",
 			       SIZE_TEXT(footprint->small_bytes), SIZE_TEXT(available));
-	if (check_huge_pages(2 * MIB, footprint->pages_2m, numa_node, error))
+	if ((numa_node >= 0 && check_node(footprint->small_bytes, numa_node, error)) ||
+	    check_huge_pages(2 * MIB, footprint->pages_2m, numa_node, error) ||
+	    check_huge_pages(pmd_page_size(), footprint->pages_pmd, numa_node, error))
 		return -1;
 	return check_huge_pages(GIB, footprint->pages_1g, numa_node, error);
 }

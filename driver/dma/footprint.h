@@ -8,6 +8,7 @@
 struct dma_footprint {
 	/* Of the machine. */
 	uint64_t small_bytes, pages_2m, pages_1g;
+	uint64_t pages_pmd; /* of pmd_page_size(), where that is not 2 MiB */
 	uint64_t pinned_bytes;
 	/* Of one address space. */
 	uint64_t mappings, iova_bytes;

@@ -41,8 +41,8 @@ int iova_ring_open(struct iova_ring *ring, uint32_t finished, struct vn_error *e
 	if (!ring->mappings)
 		return vn_out_of_memory(error);
 	/* Where a mapping has room for a larger entry, the kernel may or may not use one. */
-	if ((sizes & (2 * slot - 1)) == SMALL_PAGE)
-		mapper->entry_size = SMALL_PAGE;
+	if ((sizes & (2 * slot - 1)) == base_page_size)
+		mapper->entry_size = base_page_size;
 	ring->base = iommu_reserve(mapper->device.space, ring->count * slot, slot, error);
 	return ring->base ? 0 : -1;
 }
@@ -89,14 +89,16 @@ struct dma_run dma_take_run(const struct iova_ring *ring, struct dma_buffer **li
 {
 	struct dma_buffer *first = *list, *last = first;
 	struct dma_run run = { .first = first,
-			       .host = first->host - (uintptr_t)first->host % SMALL_PAGE,
+			       .host = first->host -
+				       ((uintptr_t)first->host & (base_page_size - 1)),
 			       .buffers = 1 };
 
 	for (; run.buffers < ring->mapper.settings.max_run && last->next &&
 	       last->next->slot == last->slot + 1 && last->next->access == last->access;
 	     run.buffers++)
 		last = last->next;
-	run.bytes = (uint32_t)align_up((uint64_t)(last->host - run.host) + last->bytes, SMALL_PAGE);
+	run.bytes =
+		(uint32_t)align_up((uint64_t)(last->host - run.host) + last->bytes, base_page_size);
 	*list = last->next;
 	return run;
 }

@@ -1,22 +1,18 @@
 #include "dma/memory.h"
 
-#include <linux/mempolicy.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "base/descriptor.h"
+#include "dma/numa.h"
 
 #ifndef MADV_POPULATE_WRITE
 #define MADV_POPULATE_WRITE 23
 #endif
-#define MAX_NODES 1024
 
 static int fail_pages(const struct dma_memory_spec *spec, struct vn_error *error)
 {
-	if (spec->page_size > SMALL_PAGE)
+	if (spec->page_size > base_page_size)
 		return dma_fail_huge_pages(spec->page_size, spec->bytes / spec->page_size,
 					   spec->numa_node, error);
 	return vn_fail(error, ENOMEM, "cannot allocate %s. Lower dma_pool_size.",
@@ -30,36 +26,18 @@ static int reserve(struct dma_memory *memory, struct vn_error *error)
 
 	if (spec->physical)
 		flags = MAP_SHARED;
-	else if (spec->page_size > SMALL_PAGE)
+	else if (spec->page_size > base_page_size)
 		flags |= MAP_HUGETLB | __builtin_ctzll(spec->page_size) << MAP_HUGE_SHIFT;
 
 	/* A fork between these two calls would give the child the memory. */
 	descriptor_begin();
-	void *host =
-		mmap(NULL, spec->bytes, PROT_READ | PROT_WRITE, flags, memory->physical.file_fd, 0);
+	void *host = pages_map(spec->bytes, flags, memory->physical.file_fd);
 	int unshared = host == MAP_FAILED ? -1 : madvise(host, spec->bytes, MADV_DONTFORK);
 	descriptor_end(-1);
 
 	if (host != MAP_FAILED)
 		memory->host = host;
 	return unshared ? fail_pages(spec, error) : 0;
-}
-
-static int bind_to_node(const struct dma_memory *memory, struct vn_error *error)
-{
-	uint64_t nodes[MAX_NODES / 64] = { 0 };
-	int node = memory->spec.numa_node;
-
-	if (node < 0 || node >= MAX_NODES)
-		return 0;
-	nodes[node / 64] = UINT64_C(1) << node % 64;
-	if (!syscall(SYS_mbind, memory->host, memory->spec.bytes, MPOL_BIND, nodes, MAX_NODES + 1,
-		     0))
-		return 0;
-	return vn_fail(error, errno,
-		       "cannot place memory on the device's NUMA node %d: %s. "
-		       "Choose the placement with numa_mem_policy.",
-		       node, strerror(errno));
 }
 
 static void touch(const struct dma_memory *memory, uint64_t first, uint64_t step)
@@ -72,13 +50,13 @@ static int populate(const struct dma_memory *memory, struct vn_error *error)
 {
 	const struct dma_memory_spec *spec = &memory->spec;
 
-	if (spec->page_size == SMALL_PAGE) {
+	if (spec->page_size == base_page_size) {
 		/* Fails only where there are no transparent huge pages to prevent. */
 		madvise(memory->host, spec->bytes, MADV_NOHUGEPAGE);
 		/* Even pages first, then odd ones: neighbours then seldom get adjacent physical
 		 * pages, which the IOMMU could merge. */
-		touch(memory, 0, 2 * SMALL_PAGE);
-		touch(memory, SMALL_PAGE, 2 * SMALL_PAGE);
+		touch(memory, 0, 2 * base_page_size);
+		touch(memory, base_page_size, 2 * base_page_size);
 		return 0;
 	}
 	/* Where a touch would raise SIGBUS, this gives an error. Linux has it from 5.14. */
@@ -92,13 +70,11 @@ int dma_memory_allocate(struct dma_memory *memory, const struct dma_memory_spec 
 			struct vn_error *error)
 {
 	*memory = (struct dma_memory){ .spec = *spec, .physical = { .file_fd = -1, .pin_fd = -1 } };
-	if (sysconf(_SC_PAGESIZE) != (long)SMALL_PAGE)
-		return vn_fail(error, ENOTSUP,
-			       "this kernel's pages are %s. Use one with 4 KiB pages.",
-			       SIZE_TEXT((uint64_t)sysconf(_SC_PAGESIZE)));
 	if ((spec->physical &&
 	     physical_create_file(&memory->physical, spec->bytes, spec->page_size, error)) ||
-	    reserve(memory, error) || bind_to_node(memory, error) || populate(memory, error) ||
+	    reserve(memory, error) ||
+	    numa_bind(memory->host, spec->bytes, spec->numa_node, error) ||
+	    populate(memory, error) ||
 	    (spec->physical && physical_pin_and_translate(&memory->physical, memory->host,
 							  spec->bytes, spec->page_size, error))) {
 		dma_memory_free(memory);
@@ -121,12 +97,14 @@ void dma_memory_free(struct dma_memory *memory)
 
 void dma_memory_footprint(const struct dma_memory_spec *spec, struct dma_footprint *footprint)
 {
-	if (spec->page_size == SMALL_PAGE)
+	if (spec->page_size == base_page_size)
 		footprint->small_bytes += spec->bytes;
 	else if (spec->page_size == GIB)
 		footprint->pages_1g += spec->bytes / GIB;
-	else
+	else if (spec->page_size == 2 * MIB)
 		footprint->pages_2m += spec->bytes / (2 * MIB);
+	else
+		footprint->pages_pmd += spec->bytes / spec->page_size;
 	if (spec->physical)
 		footprint->pinned_bytes += spec->bytes;
 }

@@ -42,7 +42,7 @@ static uint64_t next_mount(FILE *mounts, char directory[PATH_MAX])
 static int find_mount(uint64_t page_size, char directory[PATH_MAX], struct vn_error *error)
 {
 	FILE *mounts = setmntent("/proc/self/mounts", "re");
-	const char *size = page_size == GIB ? "1G" : "2M";
+	char size[24];
 	uint64_t found;
 
 	while ((found = next_mount(mounts, directory)) && found != page_size)
@@ -51,6 +51,8 @@ static int find_mount(uint64_t page_size, char directory[PATH_MAX], struct vn_er
 		endmntent(mounts);
 	if (found)
 		return 0;
+	snprintf(size, sizeof(size), "%" PRIu64 "%c", page_size / (page_size < GIB ? MIB : GIB),
+		 page_size < GIB ? 'M' : 'G');
 	return vn_fail(error, ENOENT,
 		       "iommu_mode=none needs a writable hugetlbfs with %s pages. Mount one: "
 		       "mkdir -p /dev/hugepages%s && mount -t hugetlbfs -o pagesize=%s none "
@@ -111,16 +113,16 @@ bool physical_read_addresses(const char *host, uint64_t step, uint64_t count, io
 	bool known = fd >= 0;
 
 	for (uint64_t done = 0, run; known && done < count; done += run) {
-		uint64_t page = ((uintptr_t)host + done * step) / SMALL_PAGE;
+		uint64_t page = ((uintptr_t)host + done * step) / base_page_size;
 
-		run = step == SMALL_PAGE ? smaller(count - done, MIB) : 1;
+		run = step == base_page_size ? smaller(count - done, MIB) : 1;
 		known = pread(fd, &addresses[done], run * sizeof(*addresses),
 			      (off_t)(page * sizeof(*addresses))) ==
 			(ssize_t)(run * sizeof(*addresses));
 	}
 	for (uint64_t i = 0; known && i < count; i++) {
 		known = addresses[i] & PAGEMAP_PRESENT && addresses[i] & PAGEMAP_FRAME;
-		addresses[i] = (addresses[i] & PAGEMAP_FRAME) * SMALL_PAGE;
+		addresses[i] = (addresses[i] & PAGEMAP_FRAME) * base_page_size;
 	}
 	if (fd >= 0)
 		close(fd);

@@ -39,10 +39,10 @@ static inline bool dma_pool_shares_slots(const struct dma_pool_shape *shape)
 /* The bytes of whole pages that one buffer can touch. */
 static inline uint64_t dma_pool_buffer_span(const struct dma_pool_shape *shape)
 {
-	uint64_t lead =
-		shape->stride % SMALL_PAGE ? SMALL_PAGE - 1 : shape->buffer_offset % SMALL_PAGE;
+	uint64_t lead = shape->stride % base_page_size ? base_page_size - 1 :
+							 shape->buffer_offset % base_page_size;
 
-	return align_up(lead + shape->buffer_bytes, SMALL_PAGE);
+	return align_up(lead + shape->buffer_bytes, base_page_size);
 }
 
 static inline uint32_t dma_pool_slot(const struct dma_pool *pool, uint32_t position)

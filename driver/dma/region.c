@@ -28,16 +28,16 @@ static struct cuts plan_cuts(const struct dma_memory_spec *spec, const struct io
 	if (!block || block > spec->bytes)
 		return (struct cuts){ .everywhere = true };
 	return (struct cuts){ .block = block,
-			      .everywhere = spec->page_size > SMALL_PAGE ||
+			      .everywhere = spec->page_size > base_page_size ||
 					    spec->bytes / block <= MAX_BLIND_CUTS };
 }
 
 static iova_t *read_physical(const struct dma_memory *memory)
 {
-	uint64_t count = memory->spec.bytes / SMALL_PAGE;
+	uint64_t count = memory->spec.bytes / base_page_size;
 	iova_t *addresses = malloc(count * sizeof(*addresses));
 
-	if (addresses && physical_read_addresses(memory->host, SMALL_PAGE, count, addresses))
+	if (addresses && physical_read_addresses(memory->host, base_page_size, count, addresses))
 		return addresses;
 	free(addresses);
 	return NULL;
@@ -47,8 +47,8 @@ static bool must_cut(const struct cuts *cuts, uint64_t middle)
 {
 	if (!cuts->physical)
 		return cuts->everywhere;
-	const iova_t *page = &cuts->physical[middle / SMALL_PAGE];
-	return page[0] % cuts->block == cuts->block / 2 && page[-1] + SMALL_PAGE == page[0];
+	const iova_t *page = &cuts->physical[middle / base_page_size];
+	return page[0] % cuts->block == cuts->block / 2 && page[-1] + base_page_size == page[0];
 }
 
 /* Where the mapping that starts at `offset` ends, for memory that is mapped from `base`. */
@@ -152,6 +152,6 @@ int dma_region_footprint(const struct dma_memory_spec *spec, uint64_t copies,
 		copies * (1 + (cuts.block && cuts.everywhere ? spec->bytes / cuts.block : 0));
 	footprint->pinned_bytes += copies * spec->bytes;
 	/* With the most that alignment can waste. */
-	footprint->iova_bytes += copies * spec->bytes + spec->page_size - SMALL_PAGE;
+	footprint->iova_bytes += copies * spec->bytes + spec->page_size - base_page_size;
 	return 0;
 }

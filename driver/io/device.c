@@ -1,25 +1,73 @@
 #include "io/device.h"
 
 #include <stdlib.h>
-#include <string.h>
 
-#include "nvme/admin.h"
+#include "nvme/features.h"
+#include "nvme/health.h"
 #include "nvme/lifecycle.h"
+#include "nvme/readiness.h"
 
 /* Entries are never removed, so each can have a lock that outlives its controller. */
 static pthread_mutex_t list_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct io_device *devices;
+static _Atomic(struct io_device *) devices;
+static atomic_bool keeping;
+
+/* A result that is complete does not depend on how the shutdown goes, so this only warns. */
+static void close_controller(struct io_device *device)
+{
+	bool had_failed = nvme_controller_failed(device->controller);
+	struct vn_error error;
+
+	if (nvme_controller_close(device->controller, &error) && !had_failed) {
+		vn_error_name(&error, device->address.name);
+		device->warning = error;
+	}
+	device->controller = NULL;
+}
+
+static void *let_go(void *context)
+{
+	struct io_device *device = context;
+
+	pthread_mutex_lock(&device->lock);
+	if (device->controller && device->controller->requested) {
+		if (device->users)
+			nvme_controller_give_back(device->controller);
+		else
+			close_controller(device);
+	}
+	pthread_mutex_unlock(&device->lock);
+	return NULL;
+}
+
+/* No session will close an idle controller. One may come or go meanwhile, so always look. */
+static bool on_request(struct nvme_owner *owner)
+{
+	struct io_device *device = container_of(owner, struct io_device, owner);
+	pthread_t thread;
+
+	return !pthread_create(&thread, NULL, let_go, device) && !pthread_detach(thread) &&
+	       !device->users;
+}
+
+static struct io_device *find(const struct pci_address *address)
+{
+	struct io_device *device = devices;
+
+	while (device && !pci_address_equal(&device->address, address))
+		device = device->next;
+	return device;
+}
 
 static struct io_device *find_or_add(const struct pci_address *address)
 {
-	struct io_device *device;
-
 	pthread_mutex_lock(&list_lock);
-	for (device = devices; device; device = device->next)
-		if (pci_address_equal(&device->address, address))
-			break;
+	struct io_device *device = find(address);
+
 	if (!device && (device = malloc(sizeof(*device)))) {
 		*device = (struct io_device){ .address = *address,
+					      .group = -1,
+					      .owner = { on_request },
 					      .lock = PTHREAD_MUTEX_INITIALIZER,
 					      .next = devices };
 		devices = device;
@@ -41,26 +89,58 @@ static int check_backend(const struct nvme_controller *controller, enum iommu_ch
 	return wanted ? 0 : -1;
 }
 
+/* A group has one back end at a time, so its idle controllers make way for another. */
+static void make_way(const struct io_device *device, enum iommu_choice choice)
+{
+	struct vn_error ignored;
+	struct pci_facts facts;
+
+	if (!keeping || pci_read_facts(&device->address, &facts, &ignored))
+		return;
+	for (struct io_device *other = devices; other; other = other->next) {
+		if (other != device && (facts.group < 0 || other->group != facts.group))
+			continue;
+		pthread_mutex_lock(&other->lock);
+		if (other->controller && !other->users &&
+		    (other->controller->requested ||
+		     check_backend(other->controller, choice, &ignored) ||
+		     nvme_controller_check(other->controller, &ignored)))
+			close_controller(other);
+		pthread_mutex_unlock(&other->lock);
+	}
+}
+
+static int open_controller(struct io_device *device, enum iommu_choice choice, uint64_t timeout_ns,
+			   struct vn_error *error)
+{
+	device->controller = nvme_controller_open(&device->address, choice, timeout_ns, error);
+	if (!device->controller)
+		return -1;
+	device->controller->owner = &device->owner;
+	device->group = device->controller->facts.group;
+	device->opened_ns = now_ns();
+	device->ready_nsid = 0;
+	return 0;
+}
+
 struct io_device *io_device_acquire(const struct pci_address *address, enum iommu_choice choice,
 				    uint64_t timeout_ns, struct vn_error *error)
 {
 	struct io_device *device = find_or_add(address);
-	bool usable;
 
 	if (!device) {
 		(void)vn_out_of_memory(error);
 		return NULL;
 	}
+	make_way(device, choice);
 	pthread_mutex_lock(&device->lock);
-	if (device->users) {
-		usable = !check_backend(device->controller, choice, error);
-	} else {
-		device->controller = nvme_controller_open(address, choice, timeout_ns, error);
-		usable = device->controller;
-	}
-	device->users += usable;
+	int failed = device->controller ? check_backend(device->controller, choice, error) :
+					  open_controller(device, choice, timeout_ns, error);
+
+	if (!failed && !device->users++)
+		nvme_controller_set_timeout(device->controller, timeout_ns);
 	pthread_mutex_unlock(&device->lock);
-	return usable ? device : NULL;
+	return failed ? NULL : device;
 }
 
 int io_device_release(struct io_device *device, struct vn_error *error)
@@ -69,65 +149,82 @@ int io_device_release(struct io_device *device, struct vn_error *error)
 
 	pthread_mutex_lock(&device->lock);
 	if (!--device->users) {
-		result = nvme_controller_close(device->controller, error);
-		device->controller = NULL;
+		result = nvme_controller_rest(device->controller, error);
+		if (result || !keeping || device->controller->requested)
+			close_controller(device);
 	}
 	pthread_mutex_unlock(&device->lock);
 	return result;
 }
 
-static struct io_qpair *add_qpair(struct io_device *device, const struct nvme_queue_shape *shape,
-				  unsigned int max_jobs, struct vn_error *error)
+static int prepare(struct io_device *device, const struct nvme_settings *settings,
+		   const struct nvme_namespace *ns, struct vn_error *error)
 {
-	struct io_qpair *qpair = cache_aligned_alloc(sizeof(*qpair));
+	struct nvme_controller *controller = device->controller;
 
-	if (!qpair) {
-		(void)vn_out_of_memory(error);
-		return NULL;
-	}
-	*qpair = (struct io_qpair){ .lock = PTHREAD_MUTEX_INITIALIZER,
-				    .max_jobs = max_jobs,
-				    .next = device->qpairs };
-	if (nvme_create_queue(device->controller, &qpair->queue, shape, error)) {
-		free(qpair);
-		return NULL;
-	}
-	device->qpairs = qpair;
-	return qpair;
+	if (nvme_apply_settings(controller, settings, error) ||
+	    (device->ready_nsid != ns->id && nvme_wait_for_namespace(controller, ns, error)))
+		return -1;
+	device->ready_nsid = ns->id;
+	/* Some drives hold up I/O while they write a log page, so none is read during a session. */
+	if (!device->sessions)
+		device->kelvins = nvme_read_temperature(controller);
+	return 0;
 }
 
-struct io_qpair *io_qpair_join(struct io_device *device, const struct nvme_queue_shape *shape,
-			       unsigned int max_jobs, struct vn_error *error)
+int io_device_begin(struct io_device *device, const struct nvme_settings *settings,
+		    const struct nvme_namespace *ns, struct io_drive_report *report,
+		    struct vn_error *error)
 {
-	struct io_qpair *qpair;
-
 	pthread_mutex_lock(&device->lock);
-	for (qpair = device->qpairs; qpair; qpair = qpair->next)
-		if (qpair->max_jobs == max_jobs && qpair->jobs < max_jobs &&
-		    !memcmp(&qpair->queue.shape, shape, sizeof(*shape)))
-			break;
-	if (!qpair)
-		qpair = add_qpair(device, shape, max_jobs, error);
-	if (qpair)
-		qpair->jobs++;
-	pthread_mutex_unlock(&device->lock);
-	return qpair;
-}
+	int result = prepare(device, settings, ns, error);
 
-int io_qpair_leave(struct io_device *device, struct io_qpair *qpair, struct vn_error *error)
-{
-	struct io_qpair **link = &device->qpairs;
-	int result = 0;
-
-	pthread_mutex_lock(&device->lock);
-	if (!--qpair->jobs) {
-		while (*link != qpair)
-			link = &(*link)->next;
-		*link = qpair->next;
-		result = nvme_delete_queue(device->controller, &qpair->queue, error);
-		pthread_mutex_destroy(&qpair->lock);
-		free(qpair);
-	}
+	device->sessions += !result;
+	*report = (struct io_drive_report){ .began = !result,
+					    .state = device->controller->state,
+					    .since_reset_ns = now_ns() - device->opened_ns,
+					    .start_kelvins = device->kelvins };
 	pthread_mutex_unlock(&device->lock);
 	return result;
+}
+
+void io_device_end(struct io_device *device, struct io_drive_report *report)
+{
+	pthread_mutex_lock(&device->lock);
+	if (report->began && !--device->sessions)
+		report->end_kelvins = nvme_read_temperature(device->controller);
+	pthread_mutex_unlock(&device->lock);
+}
+
+bool io_device_is_open(const struct pci_address *address)
+{
+	struct io_device *device = find(address);
+
+	if (!device)
+		return false;
+	pthread_mutex_lock(&device->lock);
+	bool open = device->controller;
+
+	pthread_mutex_unlock(&device->lock);
+	return open;
+}
+
+void io_keep_controllers(bool keep)
+{
+	keeping = keep;
+}
+
+void io_close_controllers(bool (*is_wanted)(const struct pci_address *address),
+			  void (*warn)(const struct vn_error *warning))
+{
+	for (struct io_device *device = devices; device; device = device->next) {
+		pthread_mutex_lock(&device->lock);
+		if (device->controller && !device->users &&
+		    !(is_wanted && is_wanted(&device->address)))
+			close_controller(device);
+		if (device->warning.code)
+			warn(&device->warning);
+		device->warning.code = 0;
+		pthread_mutex_unlock(&device->lock);
+	}
 }

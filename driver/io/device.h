@@ -1,6 +1,7 @@
 /* Open controllers, shared by the sessions that use them, and their I/O queues. */
 #pragma once
 
+#include "io/drive.h"
 #include "nvme/controller.h"
 
 /* An I/O queue, and the lock that is used if several jobs may share it. */
@@ -13,17 +14,33 @@ struct io_qpair {
 
 struct io_device {
 	struct pci_address address;
-	struct nvme_controller *controller; /* NULL while unused */
+	atomic_int group;
+	struct nvme_owner owner;
 	pthread_mutex_t lock;
-	unsigned int users;
+	struct nvme_controller *controller; /* NULL while closed */
+	atomic_uint users;
+	unsigned int sessions;
+	uint64_t opened_ns;
+	unsigned int kelvins;	 /* when its sessions began */
+	uint32_t ready_nsid;	 /* the namespace that was last found ready, or 0 */
+	struct vn_error warning; /* from closing it */
 	struct io_qpair *qpairs;
 	struct io_device *next;
 };
 
-/* The first user starts the controller, and the last one shuts it down. NULL on failure. */
+/* Starts the controller if it is closed. NULL on failure. */
 struct io_device *io_device_acquire(const struct pci_address *address, enum iommu_choice choice,
 				    uint64_t timeout_ns, struct vn_error *error);
+/* The last user finds out whether the controller has failed, and closes it unless it is kept. */
 int io_device_release(struct io_device *device, struct vn_error *error);
+
+/* Around a session's I/O: gets the drive and the namespace ready, and fills in the report. */
+int io_device_begin(struct io_device *device, const struct nvme_settings *settings,
+		    const struct nvme_namespace *ns, struct io_drive_report *report,
+		    struct vn_error *error);
+void io_device_end(struct io_device *device, struct io_drive_report *report);
+
+bool io_device_is_open(const struct pci_address *address);
 
 /* Joins a queue of this shape and `max_jobs` that has room for another job, or makes one. */
 struct io_qpair *io_qpair_join(struct io_device *device, const struct nvme_queue_shape *shape,

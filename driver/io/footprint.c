@@ -3,7 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "io/device.h"
 #include "io/io.h"
+#include "nvme/host_memory.h"
 
 /* One session's use of one namespace. */
 struct use {
@@ -70,6 +72,18 @@ static bool opens_zone_queue(const struct use *uses, const struct use *use)
 	return manages_zones(use) && !count_before(uses, use, same_zone_queue);
 }
 
+static int add_host_memory(struct use *use, struct vn_error *error)
+{
+	const struct io_probe *probe = use->lane->probe;
+	struct dma_memory_spec spec =
+		nvme_host_memory_spec(&probe->info, !probe->limits.translates, -1);
+
+	if (!use->plan->config.drive.host_memory || !probe->info.hmb_preferred_bytes)
+		return 0;
+	dma_memory_footprint(&spec, &use->footprint);
+	return dma_region_footprint(&spec, 1, &probe->limits, &use->footprint, error);
+}
+
 static int add_queue(struct use *use, const struct nvme_queue_shape *shape, struct vn_error *error)
 {
 	const struct iommu_limits *limits = &use->lane->probe->limits;
@@ -77,6 +91,18 @@ static int add_queue(struct use *use, const struct nvme_queue_shape *shape, stru
 
 	dma_memory_footprint(&spec, &use->footprint);
 	return dma_region_footprint(&spec, 1, limits, &use->footprint, error);
+}
+
+static int add_controller(struct use *use, struct vn_error *error)
+{
+	const struct io_probe *probe = use->lane->probe;
+
+	if (add_queue(use, &nvme_control_shape, error))
+		return -1;
+	/* An open controller's admin queue has its huge page already. */
+	if (!probe->assumed && io_device_is_open(&probe->facts.address))
+		use->footprint.pages_2m = 0;
+	return add_host_memory(use, error);
 }
 
 static int add_pool(struct use *use, const struct dma_settings *settings,
@@ -95,7 +121,7 @@ static int measure(const struct use *uses, struct use *use, struct vn_error *err
 	const struct io_plan *plan = use->plan;
 	struct nvme_queue_shape zone_queue = nvme_zone_queue_shape(&use->lane->probe->info);
 
-	if ((!count_before(uses, use, same_device) && add_queue(use, &nvme_control_shape, error)) ||
+	if ((!count_before(uses, use, same_device) && add_controller(use, error)) ||
 	    (opens_queue(uses, use) && add_queue(use, &use->lane->queue, error)) ||
 	    (opens_zone_queue(uses, use) && add_queue(use, &zone_queue, error)))
 		return -1;
@@ -118,6 +144,26 @@ static int check_queues(const struct use *uses, const struct use *end, const str
 		       "the jobs need %u I/O queues at once, and the controller has %u. Lower "
 		       "numjobs, separate the jobs with stonewall, or set jobs_per_queue.",
 		       wanted, offered);
+}
+
+static int check_settings(const struct use *first, const struct use *end, struct vn_error *error)
+{
+	const struct nvme_settings *a = &first->plan->config.drive;
+
+	for (const struct use *use = first; use < end; use++) {
+		const struct nvme_settings *b = &use->plan->config.drive;
+
+		if (same_device(first, use) &&
+		    (a->write_cache != b->write_cache || a->host_memory != b->host_memory ||
+		     a->sets_power_state != b->sets_power_state ||
+		     a->power_state != b->power_state))
+			return vn_fail(
+				error, EINVAL,
+				"jobs that run at once differ in write_cache, power_state or "
+				"host_memory_buffer, which hold for the whole drive. Give them "
+				"the same values, or separate them with stonewall.");
+	}
+	return 0;
 }
 
 static int check_neighbours(const struct use *first, const struct use *end, struct vn_error *error)
@@ -185,9 +231,11 @@ static int check_space(const struct use *first, const struct use *end, struct vn
 			       footprint.mappings, limits->mappings);
 	if (footprint.iova_bytes > limits->iova_bytes)
 		return vn_fail(error, ENOSPC,
-			       "too little IOVA space: the jobs need %s, and the IOMMU has %s. "
+			       "too little IOVA space: the jobs need %s, and the IOMMU has %s, "
+			       "of which the engine can use %s. "
 			       "Lower dma_pool_size, dma_aliases or lazy_batch.",
-			       SIZE_TEXT(footprint.iova_bytes), SIZE_TEXT(limits->iova_bytes));
+			       SIZE_TEXT(footprint.iova_bytes), SIZE_TEXT(limits->offered_bytes),
+			       SIZE_TEXT(limits->iova_bytes));
 	return 0;
 }
 
@@ -237,7 +285,7 @@ static int check_all(const struct use *uses, const struct use *end,
 {
 	for (const struct use *use = uses; use < end; use++)
 		if ((!count_before(uses, use, same_device) &&
-		     check_queues(uses, end, use, error)) ||
+		     (check_queues(uses, end, use, error) || check_settings(use, end, error))) ||
 		    check_mounts(use, error) ||
 		    (!count_before(uses, use, same_space) && check_space(use, end, error)) ||
 		    (!count_before(uses, use, same_node) && check_node(use, end, error)))

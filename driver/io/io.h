@@ -31,6 +31,7 @@
 #pragma once
 
 #include "dma/policies.h"
+#include "io/drive.h"
 #include "io/probe.h"
 #include "nvme/io.h"
 #include "nvme/placement.h"
@@ -55,6 +56,7 @@ struct io_config {
 	struct nvme_io_settings nvme;
 	bool manages_zones;
 	bool resets_zones; /* the front end will call io_reset_all_zones before it opens */
+	struct nvme_settings drive;
 
 	struct dma_settings dma; /* with `max_run` at 0, buffers are not laid out for batches */
 	enum iommu_choice backend;
@@ -68,6 +70,8 @@ struct io_config {
 	const char *private_buffers; /* why requests must never share a buffer, or NULL */
 
 	uint32_t queue_size, jobs_per_queue;
+	uint32_t queue_size_depth; /* without a `queue_size`, rings are sized for at least this
+				      depth */
 	bool ring_at_submit; /* otherwise the doorbell waits for more requests, or an empty poll */
 	uint64_t timeout_ns;
 };
@@ -208,6 +212,7 @@ const struct vn_error *io_failure(const struct io_lane *lane);
 void io_explain(const struct io_request *request, struct vn_error *error);
 
 struct io_report {
+	struct io_drive_report drive;
 	uint64_t ios, flushes, commands, errors;
 	uint64_t sq_doorbells, cq_doorbells;
 	struct dma_counters dma;

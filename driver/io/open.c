@@ -72,7 +72,10 @@ static void set_limits(struct io_lane *lane, const struct io_config *config)
 		uint64_t bytes = op == IO_TRIM ? config->max_trim : config->max_transfer;
 
 		lane->ops[op].nvme = lane->plan.operations[op];
-		if (op != IO_FLUSH && (op != IO_TRIM || config->trim_ranges == 1))
+		/* Where a request may have to be split at a stripe, none can skip the slower
+		 * checks. */
+		if (op != IO_FLUSH && !lane->plan.operations[op].stripe_blocks &&
+		    (op != IO_TRIM || config->trim_ranges == 1))
 			lane->ops[op].max_blocks =
 				smaller(smaller(bytes / format->block_bytes, format->blocks),
 					lane->plan.operations[op].max_blocks);
@@ -89,7 +92,10 @@ static int open_lane(struct io_lane *lane, struct vn_error *error)
 					 config->timeout_ns, error);
 	if (!lane->device ||
 	    nvme_controller_add_listener(lane->device->controller, &lane->listener, error) ||
-	    check_unchanged(lane, error) || open_mappers(lane, error))
+	    check_unchanged(lane, error) ||
+	    io_device_begin(lane->device, &config->drive, lane->plan.ns, &lane->report.drive,
+			    error) ||
+	    open_mappers(lane, error))
 		return -1;
 	lane->qpair = io_qpair_join(lane->device, &lane->plan.queue, config->jobs_per_queue, error);
 	if (!lane->qpair)
@@ -119,6 +125,7 @@ static void close_lane(struct io_lane *lane)
 		/* Otherwise the device could still reach memory that is about to be freed. */
 		if (mappers[i] && dma_mapper_close(mappers[i], &lane->report.dma, &error))
 			lane_stop_controller(lane, &error);
+	io_device_end(lane->device, &lane->report.drive);
 	if (io_device_release(lane->device, &error))
 		lane_stop_session(lane, &error);
 }

@@ -24,8 +24,9 @@ static void fill_in_defaults(struct io_config *config)
 	dma->lazy_batch = (uint32_t)given_or(dma->lazy_batch, dma->lazy_shared ? 32768 : 256);
 	dma->lazy_timeout_ns =
 		given_or(dma->lazy_timeout_ns, dma->lazy_shared ? NS_PER_S : 10 * NS_PER_MS);
-	config->page_size = given_or(
-		config->page_size, dma->policy->capabilities & DMA_PHYSICAL ? 2 * MIB : SMALL_PAGE);
+	config->page_size =
+		given_or(config->page_size,
+			 dma->policy->capabilities & DMA_PHYSICAL ? 2 * MIB : base_page_size);
 	config->depth = (uint32_t)given_or(config->depth, 1);
 	config->trim_ranges = (uint32_t)given_or(config->trim_ranges, 1);
 	config->jobs_per_queue = (uint32_t)given_or(config->jobs_per_queue, 1);
@@ -55,7 +56,7 @@ static int check_policy(const struct io_config *config, struct vn_error *error)
 			error, EINVAL,
 			"iommu_mode=%s maps nothing, so it has no iommu_backend. Remove one of them.",
 			dma->policy->name);
-	if (physical && config->page_size == SMALL_PAGE)
+	if (physical && config->page_size == base_page_size)
 		return vn_fail(error, EINVAL,
 			       "iommu_mode=%s needs huge pages. Use dma_page_size=2m or 1g.",
 			       dma->policy->name);
@@ -67,6 +68,24 @@ static int check_policy(const struct io_config *config, struct vn_error *error)
 	return 0;
 }
 
+/* arm64 joins adjacent entries into pages of 2 MiB and, unless its own are 64 KiB, of 1 GiB. */
+static int check_page_size(uint64_t size, struct vn_error *error)
+{
+	bool has_1g = base_page_size < 64 * KIB;
+	char others[24] = "";
+
+	if (size == base_page_size || size == 2 * MIB || size == pmd_page_size() ||
+	    (size == GIB && has_1g))
+		return 0;
+	if (pmd_page_size() != 2 * MIB)
+		snprintf(others, sizeof(others), ", %" PRIu64 "m", pmd_page_size() / MIB);
+	return vn_fail(
+		error, ENOTSUP,
+		"this kernel has no pages of %s. Remove dma_page_size, or choose from %" PRIu64
+		"k, 2m%s%s.",
+		SIZE_TEXT(size), base_page_size / KIB, others, has_1g ? ", 1g" : "");
+}
+
 int io_plan_init(struct io_plan *plan, const struct io_config *config, struct vn_error *error)
 {
 	*plan = (struct io_plan){ .config = *config };
@@ -75,7 +94,7 @@ int io_plan_init(struct io_plan *plan, const struct io_config *config, struct vn
 		return vn_fail(error, EINVAL,
 			       "blocks of %s are above the engine's limit of %s. Lower bs.",
 			       SIZE_TEXT(config->max_transfer), SIZE_TEXT(MAX_TRANSFER));
-	if (check_policy(&plan->config, error))
+	if (check_page_size(plan->config.page_size, error) || check_policy(&plan->config, error))
 		return -1;
 	if (plan->config.dma.policy->capabilities & DMA_PHYSICAL)
 		plan->config.backend = IOMMU_CHOICE_PHYSICAL;
@@ -167,7 +186,7 @@ int io_plan_add(struct io_plan *plan, const struct io_probe *probe, uint64_t nsi
 	lanes[plan->lane_count++] = lane;
 	/* There is one pool, so with several drives it goes near the first. */
 	if (!plan->config.any_numa_node)
-		plan->pool.memory.numa_node = lanes[0].probe->facts.numa_node;
+		plan->pool.memory.numa_node = lanes[0].probe->numa_node;
 	plan_metadata_pool(plan);
 	return (int)plan->lane_count - 1;
 }

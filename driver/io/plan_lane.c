@@ -2,12 +2,15 @@
 
 #include <inttypes.h>
 
+#include "nvme/features.h"
+
 #define LARGEST_METADATA (2 * MIB)
 /* A submission ring of this many entries fills one physical page. */
 #define MAX_PHYSICAL_ENTRIES 32768
 /* Room in the ring makes the completion doorbell rare; more would only take IOTLB entries. */
 #define ENTRIES_PER_COMMAND 4
 #define FEWEST_ENTRIES 64
+#define LARGE_RING_ENTRIES 1024
 
 static int check_metadata(const struct io_config *config, const struct io_lane_plan *lane,
 			  struct vn_error *error)
@@ -52,7 +55,7 @@ static int check_features(const struct io_config *config, const struct io_lane_p
 	for (size_t i = 0; i < COUNT_OF(rules); i++)
 		if (rules[i].broken)
 			return vn_fail(error, EINVAL, "namespace %u %s", ns->id, rules[i].text);
-	return 0;
+	return nvme_check_settings(&lane->probe->info, &config->drive, error);
 }
 
 static uint64_t largest_blocks(const struct io_config *config, const struct io_lane_plan *lane,
@@ -109,6 +112,13 @@ static int check_unsplit(const struct io_config *config, const struct io_lane_pl
 	return 0;
 }
 
+static bool may_start_inside_page(const struct io_config *config, const struct io_lane_plan *lane,
+				  uint64_t parts)
+{
+	return (config->buffer_offset | config->pool_stride) % SMALL_PAGE ||
+	       (parts > 1 && (lane->ns->extended || lane->probe->info.quirks & NVME_QUIRK_STRIPES));
+}
+
 /* Sets the list space, and returns the most commands that one I/O takes. */
 static uint64_t measure_commands(const struct io_config *config, struct io_lane_plan *lane)
 {
@@ -120,11 +130,18 @@ static uint64_t measure_commands(const struct io_config *config, struct io_lane_
 
 		if (!config->does[op])
 			continue;
-		parts = larger(parts, divide_up(blocks, operation->max_blocks));
-		lane->queue.list_bytes = (uint32_t)larger(
-			lane->queue.list_bytes,
-			nvme_io_list_bytes(operation, blocks, config->trim_ranges));
+		parts = larger(parts, divide_up(blocks, operation->max_blocks) +
+					      (operation->stripe_blocks && blocks > 1));
+		lane->queue.list_bytes = (uint32_t)larger(lane->queue.list_bytes,
+							  nvme_io_list_bytes(operation, blocks));
 	}
+	/*
+	 * Some drives take an entry at the end of a page for a pointer to more (Linux's
+	 * NVME_QUIRK_DMAPOOL_ALIGN_512). A list fills its space only if the data starts inside a
+	 * page.
+	 */
+	if (lane->queue.list_bytes < SMALL_PAGE && may_start_inside_page(config, lane, parts))
+		lane->queue.list_bytes *= 2;
 	lane->parts = parts;
 	return smaller(parts, NVME_MAX_COMMANDS);
 }
@@ -148,10 +165,14 @@ static int plan_queue(const struct io_config *config, struct io_lane_plan *lane,
 			"queue_size=%" PRIu64 " cannot hold %" PRIu64
 			" commands; a ring keeps one entry free. Raise it, or lower iodepth.",
 			entries, depth * max_jobs);
-	if (!entries)
-		entries = smaller(
-			larger(ENTRIES_PER_COMMAND * depth * max_jobs * parts, FEWEST_ENTRIES),
-			most);
+	if (!entries) {
+		bool large = lane->probe->info.quirks & NVME_QUIRK_LARGE_RINGS;
+		uint64_t commands = larger(depth, config->queue_size_depth) * max_jobs * parts;
+
+		entries = smaller(larger(ENTRIES_PER_COMMAND * commands,
+					 large ? LARGE_RING_ENTRIES : FEWEST_ENTRIES),
+				  most);
+	}
 
 	uint64_t room = smaller(entries - 1, NVME_MAX_COMMANDS);
 	if (depth * max_jobs > room)

@@ -30,13 +30,13 @@ static int check_stride(const struct io_plan *plan, struct vn_error *error)
 			error, EINVAL,
 			"dma_pool_stride=%llu is less than the %llu bytes of a buffer. Raise it.",
 			stride, used);
-	if (maps_each && stride % SMALL_PAGE)
+	if (maps_each && stride % base_page_size)
 		return vn_fail(
 			error, EINVAL,
 			"with dma_pool_stride=%llu buffers share pages, which the IOMMU cannot "
-			"keep apart. Use a multiple of 4k.",
-			stride);
-	if (config->dma.max_run && stride != align_up(used, SMALL_PAGE))
+			"keep apart. Use a multiple of %" PRIu64 "k.",
+			stride, base_page_size / KIB);
+	if (config->dma.max_run && stride != align_up(used, base_page_size))
 		return vn_fail(error, EINVAL,
 			       "map_batch needs adjacent buffers, and dma_pool_stride=%llu leaves "
 			       "gaps. Remove it.",
@@ -126,7 +126,7 @@ int plan_pool(struct io_plan *plan, struct vn_error *error)
 			    .numa_node = -1,
 			    .physical = config->dma.policy->capabilities & DMA_PHYSICAL },
 		/* Every slot is aligned to a page already. */
-		.buffer_offset = config->buffer_offset % SMALL_PAGE,
+		.buffer_offset = config->buffer_offset % base_page_size,
 		/* A trim's ranges are listed in its buffer. */
 		.buffer_bytes = larger(config->max_transfer,
 				       config->trim_ranges * sizeof(struct nvme_range)),
@@ -135,7 +135,7 @@ int plan_pool(struct io_plan *plan, struct vn_error *error)
 	};
 	pool->stride = config->pool_stride ?
 			       config->pool_stride :
-			       align_up(pool->buffer_offset + pool->buffer_bytes, SMALL_PAGE);
+			       align_up(pool->buffer_offset + pool->buffer_bytes, base_page_size);
 	if (check_order(config, error) || check_stride(plan, error) || size_pool(plan, error) ||
 	    check_sharing(plan, error))
 		return -1;
@@ -159,11 +159,11 @@ void plan_metadata_pool(struct io_plan *plan)
 		return;
 	/* A metadata buffer must be contiguous, and so must not cross a physical page. */
 	*pool = (struct dma_pool_shape){ .memory = plan->pool.memory,
-					 .stride = power_of_two_up(larger(bytes, SMALL_PAGE)),
+					 .stride = power_of_two_up(larger(bytes, base_page_size)),
 					 .buffer_bytes = bytes,
 					 .slots = plan->pool.depth,
 					 .depth = plan->pool.depth };
-	pool->memory.page_size = pool->memory.physical ? 2 * MIB : SMALL_PAGE;
+	pool->memory.page_size = pool->memory.physical ? 2 * MIB : base_page_size;
 	pool->memory.bytes = align_up(pool->slots * pool->stride, pool->memory.page_size);
 
 	plan->metadata_dma = plan->config.dma;

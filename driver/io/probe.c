@@ -30,6 +30,7 @@ static struct io_probe *describe(struct nvme_controller *controller, struct vn_e
 		return NULL;
 	}
 	probe->facts = controller->facts;
+	probe->numa_node = controller->numa_node;
 	probe->backend = controller->dma.space->backend;
 	probe->limits = controller->dma.space->limits;
 	probe->info = controller->info;
@@ -87,13 +88,17 @@ struct io_probe *io_probe_assumed(const struct pci_address *address, enum iommu_
 		return NULL;
 	probe->choice = choice;
 	probe->assumed = true;
+	probe->numa_node = -1;
 	probe->facts = (struct pci_facts){ .address = *address, .group = -1, .numa_node = -1 };
 	probe->limits = (struct iommu_limits){ .translates = choice != IOMMU_CHOICE_PHYSICAL,
-					       .page_sizes = SMALL_PAGE | 2 * MIB | GIB };
+					       .page_sizes = base_page_size | pmd_page_size() |
+							     2 * MIB | GIB };
 	/* A low transfer limit splits large I/Os, which takes the most room in the rings. */
 	probe->info = (struct nvme_controller_info){ .max_entries = UINT16_MAX + 1,
 						     .optional_commands = UINT16_MAX,
-						     .max_transfer_bytes = 128 * KIB };
+						     .max_transfer_bytes = 128 * KIB,
+						     /* The most that Linux gives. */
+						     .hmb_preferred_bytes = 128 * MIB };
 	probe->namespace_count = 1;
 	probe->namespaces[0].ns = (struct nvme_namespace){ .id = nsid,
 							   .blocks = UINT64_C(1) << 48,

@@ -14,6 +14,7 @@ struct io_probe {
 	enum iommu_choice choice;
 	bool assumed; /* then no feature counts as lacking */
 	struct pci_facts facts;
+	int numa_node; /* of its queues, or -1 */
 	const struct iommu_backend *backend;
 	struct iommu_limits limits;
 	struct nvme_controller_info info;

@@ -66,6 +66,10 @@ static NOINLINE void post_unusual(struct io_request *request)
 		lane_add_for_attention(lane, request);
 		return;
 	}
+	if (request->op == IO_FLUSH && lane->plan.probe->info.quirks & NVME_QUIRK_NO_FLUSH) {
+		lane_add_for_attention(lane, request);
+		return;
+	}
 	request->io.data = lane->prepares ? &request->data.addrs : &lane->pool_addrs;
 	request->io.data_offset = lane->prepares ? 0 : (uintptr_t)request->data.host;
 	request->split = true;

@@ -18,10 +18,22 @@ static bool leaves_dma_alone(const char *driver)
 	       !strcmp(driver, "pcieport");
 }
 
+/* The engine cannot tell what uses the other devices, so it never suggests unbinding one. */
+static const char *remedy_for_group(bool has_vmd)
+{
+	if (has_vmd)
+		return "The drive is behind Intel VMD, which puts all its drives in one group. Do not "
+		       "unbind vmd: every drive behind it would go, perhaps the boot disk too. Switch "
+		       "VMD off for this slot in the firmware's set-up, or use a slot without it.";
+	return "Those devices may be in use, so leave them bound. Move the drive to a slot with a "
+	       "group of its own, or see what fio-vfio-nvme doctor says about them.";
+}
+
 int iommu_check_viable(const struct pci_facts *facts, struct vn_error *error)
 {
 	char path[80], driver[40], culprits[400] = "";
 	const struct dirent *entry;
+	bool has_vmd = false;
 
 	snprintf(path, sizeof(path), "/sys/kernel/iommu_groups/%d/devices", facts->group);
 	DIR *members = opendir(path);
@@ -31,6 +43,7 @@ int iommu_check_viable(const struct pci_facts *facts, struct vn_error *error)
 		size_t used = strlen(culprits);
 
 		read_link_name(driver, sizeof(driver), "%s/%s/driver", path, entry->d_name);
+		has_vmd |= !strcmp(driver, "vmd");
 		if (!leaves_dma_alone(driver))
 			snprintf(culprits + used, sizeof(culprits) - used, "%s%.20s is bound to %s",
 				 used ? ", " : "", entry->d_name, driver);
@@ -38,10 +51,8 @@ int iommu_check_viable(const struct pci_facts *facts, struct vn_error *error)
 	closedir(members);
 	if (!culprits[0])
 		return 0;
-	return vn_fail(error, EPERM,
-		       "IOMMU group %d is not viable: %s. Bind every device in the group to "
-		       "vfio-pci, or move the drive to a slot with a group of its own.",
-		       facts->group, culprits);
+	return vn_fail(error, EPERM, "IOMMU group %d is not viable: %s. %s", facts->group, culprits,
+		       remedy_for_group(has_vmd));
 }
 
 int iommu_fail_unsafe_interrupts(struct vn_error *error, const char *module)

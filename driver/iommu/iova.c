@@ -63,6 +63,26 @@ bool iova_add_range(struct iova_allocator *allocator, iova_t first, iova_t last)
 	return start >= end || iova_release(allocator, start, end - start);
 }
 
+bool iova_exclude(struct iova_allocator *allocator, iova_t first, iova_t last)
+{
+	iova_t start = first & ~(SMALL_PAGE - 1);
+	iova_t end = align_up(smaller(last, IOVA_LIMIT) + 1, SMALL_PAGE);
+
+	for (size_t i = allocator->count; i--;) {
+		struct iova_extent extent = allocator->free[i];
+
+		if (extent.end <= start || extent.start >= end)
+			continue;
+		if (end < extent.end && !insert(allocator, i + 1, end, extent.end))
+			return false;
+		if (extent.start < start)
+			allocator->free[i].end = start;
+		else
+			erase(allocator, i);
+	}
+	return true;
+}
+
 iova_t iova_allocate(struct iova_allocator *allocator, uint64_t bytes, uint64_t alignment)
 {
 	for (size_t i = 0; i < allocator->count; i++) {

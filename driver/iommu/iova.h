@@ -20,6 +20,9 @@ struct iova_allocator {
 /* Adds one of the kernel's ranges; `last` is inclusive. False if out of memory. */
 bool iova_add_range(struct iova_allocator *allocator, iova_t first, iova_t last);
 
+/* Takes the pages of a range out of what is free. False if out of memory. */
+bool iova_exclude(struct iova_allocator *allocator, iova_t first, iova_t last);
+
 /* Returns 0, which is never handed out, if nothing fits. `alignment` is a power of two. */
 iova_t iova_allocate(struct iova_allocator *allocator, uint64_t bytes, uint64_t alignment);
 

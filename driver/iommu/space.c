@@ -46,16 +46,46 @@ static void remove_if_unused(struct iommu_space *space)
 	free(space);
 }
 
+static bool exclude_window(void *iovas, uint64_t first, uint64_t last)
+{
+	return iova_exclude(iovas, first, last);
+}
+
+/*
+ * A switch without ACS sends DMA that falls in a PCI window to that window's device, and the IOMMU
+ * never sees it. Linux keeps its own IOVAs out of them, but VFIO's ranges include them. Addresses
+ * under 4 GiB also get shorter PCIe headers than the physical ones that they are compared with.
+ */
+static int keep_safe_iovas(struct iommu_space *space, struct vn_error *error)
+{
+	struct iova_allocator *iovas = &space->iovas;
+
+	if (!iovas->count)
+		return 0;
+	space->limits.offered_bytes = iova_free_bytes(iovas);
+	bool has_high_iovas = iovas->free[iovas->count - 1].end > 4 * GIB;
+
+	if ((has_high_iovas && !iova_exclude(iovas, 0, 4 * GIB - 1)) ||
+	    !pci_each_window(exclude_window, iovas))
+		return vn_fail(
+			error, errno,
+			"cannot keep DMA clear of other devices' registers, which " PCI_DEVICES
+			" lists: %s.",
+			strerror(errno));
+	space->limits.iova_bytes = iova_free_bytes(iovas);
+	return 0;
+}
+
 static int attach(struct iommu_space *space, const struct iommu_backend *backend,
 		  const struct pci_facts *facts, struct pci_device *device, struct vn_error *error)
 {
 	if (space->backend != backend)
 		return vn_fail(error, EBUSY, "IOMMU group %d is in use through %s, not %s.",
 			       space->group, space->backend->name, backend->name);
-	if (backend->attach(space, facts, device, error))
+	if (backend->attach(space, facts, device, error) ||
+	    (!space->devices && keep_safe_iovas(space, error)))
 		return -1;
-	if (!space->devices++)
-		space->limits.iova_bytes = iova_free_bytes(&space->iovas);
+	space->devices++;
 	return 0;
 }
 

@@ -18,7 +18,7 @@ struct iommu_limits {
 	/* A bit for each size of entry that the IOMMU offers; 0 where that cannot be known. */
 	uint64_t page_sizes;
 	uint64_t mappings;
-	uint64_t iova_bytes;
+	uint64_t offered_bytes, iova_bytes; /* the kernel's IOVAs, and those that are safe to use */
 };
 
 struct iommu_space {

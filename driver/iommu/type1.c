@@ -62,7 +62,7 @@ static int read_limits(struct iommu_space *space, const struct pci_facts *facts,
 	read_text(disabled, sizeof(disabled),
 		  "/sys/module/vfio_iommu_type1/parameters/disable_hugepages");
 	if (disabled[0] == 'Y')
-		space->limits.page_sizes = SMALL_PAGE;
+		space->limits.page_sizes = base_page_size;
 	return read_capabilities(space, info.bytes,
 				 info.head.flags & VFIO_IOMMU_INFO_CAPS ? info.head.cap_offset : 0,
 				 error);

@@ -2,14 +2,9 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "nvme/identify_fields.h"
 #include "nvme/registers.h"
-#include "nvme/status.h"
-
-#define POLL_US 20
-#define HEALTH_INTERVAL_NS (100 * NS_PER_MS)
 
 #define FEATURE_NUMBER_OF_QUEUES 7
 #define FEATURE_HOST_BEHAVIOR 0x16
@@ -26,90 +21,15 @@ enum identify_structure {
 	IDENTIFY_SET_CONTROLLER = 6,
 };
 
-static int wait_for_completion(struct nvme_controller *controller, struct nvme_queue *queue,
-			       uint32_t *dw3, struct vn_error *error)
-{
-	uint64_t start = now_ns(), checked = start;
-
-	for (;; usleep(POLL_US)) {
-		uint64_t now = now_ns();
-
-		if (nvme_queue_peek(queue, dw3))
-			return 0;
-		if (now - start > controller->admin_timeout_ns)
-			return nvme_controller_timed_out(controller, controller->admin_timeout_ns,
-							 error);
-		if (now - checked > HEALTH_INTERVAL_NS) {
-			checked = now;
-			if (nvme_controller_check(controller, error))
-				return -1;
-		}
-	}
-}
-
-int nvme_call(struct nvme_controller *controller, struct nvme_queue *queue, struct nvme_call *call,
-	      struct vn_error *error)
-{
-	bool sends = le32toh(call->command.cdw0.raw) & NVME_OPCODE_SENDS;
-	uint32_t dw3;
-
-	call->status = 0;
-	if (nvme_controller_failed(controller))
-		return nvme_controller_check(controller, error);
-
-	uint32_t id = nvme_queue_track(queue, call);
-	struct nvme_list page = nvme_queue_list(queue, id);
-	struct nvme_command *command = nvme_queue_post(queue);
-
-	*command = call->command;
-	command->cdw0.raw |= to_le32(id << 16).raw;
-	if (call->data) {
-		/* A transfer that never happens must not leave an earlier answer here. */
-		memset(page.host, 0, SMALL_PAGE);
-		if (sends)
-			memcpy(page.host, call->data, SMALL_PAGE);
-		command->data[0] = to_le64(dma_addrs_at(&page.addrs, 0));
-	}
-	nvme_queue_ring_sq_doorbell(queue);
-	if (wait_for_completion(controller, queue, &dw3, error))
-		return -1;
-	call->result = (uint32_t)nvme_queue_result(queue);
-	if (!nvme_queue_consume(queue, dw3))
-		return nvme_controller_bad_id(controller, dw3, error);
-	call->status = nvme_completion_status(dw3);
-	if (call->status)
-		return vn_fail(error, EIO, "%s failed: %s (status %#x).", call->name,
-			       nvme_status_name(call->status), call->status & NVME_STATUS_MASK);
-	if (call->data && !sends)
-		memcpy(call->data, page.host, SMALL_PAGE);
-	return 0;
-}
-
-static struct nvme_call admin_call(const char *name, uint32_t opcode, uint32_t cdw10,
-				   uint32_t cdw11)
-{
-	return (struct nvme_call){ .name = name,
-				   .command = { .cdw0 = to_le32(opcode),
-						.cdw10_11 =
-							to_le64(cdw10 | (uint64_t)cdw11 << 32) } };
-}
-
-static int run(struct nvme_controller *controller, struct nvme_call *call, struct vn_error *error)
-{
-	pthread_mutex_lock(&controller->admin_lock);
-	int result = nvme_call(controller, &controller->admin, call, error);
-	pthread_mutex_unlock(&controller->admin_lock);
-	return result;
-}
-
 static int identify(struct nvme_controller *controller, enum identify_structure structure,
 		    uint32_t command_set, uint32_t nsid, uint8_t *data, struct vn_error *error)
 {
-	struct nvme_call call = admin_call("Identify", NVME_IDENTIFY, structure, command_set << 24);
+	struct nvme_call call =
+		nvme_admin_call("Identify", NVME_IDENTIFY, structure, command_set << 24);
 
 	call.command.nsid = to_le32(nsid);
 	call.data = data;
-	return run(controller, &call, error);
+	return nvme_admin(controller, &call, error);
 }
 
 /* Base 5.27.1.5, Number of Queues: both counts are 0-based, and set before any queue is made. */
@@ -117,10 +37,11 @@ static int negotiate_queues(struct nvme_controller *controller, struct vn_error 
 {
 	struct nvme_controller_info *info = &controller->info;
 	uint32_t wanted = nvme_doorbell_queues(controller), last = wanted - 1;
-	struct nvme_call call = admin_call("Set Features (Number of Queues)", NVME_SET_FEATURES,
-					   FEATURE_NUMBER_OF_QUEUES, last << 16 | last);
+	struct nvme_call call =
+		nvme_admin_call("Set Features (Number of Queues)", NVME_SET_FEATURES,
+				FEATURE_NUMBER_OF_QUEUES, last << 16 | last);
 
-	if (run(controller, &call, error))
+	if (nvme_admin(controller, &call, error))
 		return -1;
 	info->io_queues =
 		(uint32_t)smaller(smaller(call.result & 0xffff, call.result >> 16) + 1, wanted);
@@ -133,12 +54,12 @@ static int negotiate_queues(struct nvme_controller *controller, struct vn_error 
 static int accept_extended_formats(struct nvme_controller *controller, struct vn_error *error)
 {
 	uint8_t behavior[SMALL_PAGE] = { [HOST_BEHAVIOR_LBAFEE] = 1 };
-	struct nvme_call call = admin_call("Set Features (Host Behavior Support)",
-					   NVME_SET_FEATURES, FEATURE_HOST_BEHAVIOR, 0);
+	struct nvme_call call = nvme_admin_call("Set Features (Host Behavior Support)",
+						NVME_SET_FEATURES, FEATURE_HOST_BEHAVIOR, 0);
 
 	call.data = behavior;
 	/* A refusal leaves the other formats usable. */
-	return run(controller, &call, error) && !call.status ? -1 : 0;
+	return nvme_admin(controller, &call, error) && !call.status ? -1 : 0;
 }
 
 int nvme_identify_controller(struct nvme_controller *controller, struct vn_error *error)
@@ -167,18 +88,18 @@ int nvme_list_namespaces(struct nvme_controller *controller,
 	uint8_t data[NVME_IDENTIFY_BYTES];
 	int count = 0;
 
-	if (controller->info.version >= NVME_VERSION(1, 1))
-		return identify(controller, IDENTIFY_ACTIVE_LIST, 0, 0, data, error) ?
-			       -1 :
-			       nvme_parse_active_list(data, ids, error);
-	/* NVMe 1.0 has no list, and describes an inactive namespace with zeros. */
-	for (uint32_t id = 1; id <= highest; id++) {
-		if (identify(controller, IDENTIFY_NAMESPACE, 0, id, data, error))
-			return -1;
-		if (nvme_field(data, ID_NS_NSZE, 8))
-			ids[count++] = id;
+	if (controller->info.version >= NVME_VERSION(1, 1)) {
+		if (!identify(controller, IDENTIFY_ACTIVE_LIST, 0, 0, data, error))
+			return nvme_parse_active_list(data, ids, error);
+		controller->info.quirks |= NVME_QUIRK_NO_NAMESPACE_LIST;
 	}
-	return count;
+	/* NVMe 1.0 has no list. An inactive namespace is described with zeros, or refused. */
+	for (uint32_t id = 1; id <= highest && !nvme_controller_failed(controller); id++)
+		if (!identify(controller, IDENTIFY_NAMESPACE, 0, id, data, error) &&
+		    nvme_field(data, ID_NS_NSZE, 8))
+			ids[count++] = id;
+	return nvme_controller_failed(controller) ? nvme_controller_check(controller, error) :
+						    count;
 }
 
 int nvme_identify_namespace(struct nvme_controller *controller, uint32_t id,
@@ -240,9 +161,9 @@ static int free_queue(struct nvme_controller *controller, struct nvme_queue *que
 static int delete_ring(struct nvme_controller *controller, uint32_t opcode, uint16_t id,
 		       struct vn_error *error)
 {
-	struct nvme_call call = admin_call("Delete I/O Queue", opcode, id, 0);
+	struct nvme_call call = nvme_admin_call("Delete I/O Queue", opcode, id, 0);
 
-	return run(controller, &call, error) ? nvme_controller_fail(controller, error) : 0;
+	return nvme_admin(controller, &call, error) ? nvme_controller_fail(controller, error) : 0;
 }
 
 /* The completion queue comes first and goes last (Base 3.3.1.1, Queue Setup and Initialization). */
@@ -250,17 +171,18 @@ static int create_rings(struct nvme_controller *controller, const struct nvme_qu
 			struct vn_error *error)
 {
 	uint32_t id_and_size = (queue->shape.entries - 1) << 16 | queue->id;
-	struct nvme_call cq = admin_call("Create I/O Completion Queue", NVME_CREATE_CQ, id_and_size,
-					 QUEUE_CONTIGUOUS);
-	struct nvme_call sq = admin_call("Create I/O Submission Queue", NVME_CREATE_SQ, id_and_size,
-					 (uint32_t)queue->id << 16 | QUEUE_CONTIGUOUS);
+	struct nvme_call cq = nvme_admin_call("Create I/O Completion Queue", NVME_CREATE_CQ,
+					      id_and_size, QUEUE_CONTIGUOUS);
+	struct nvme_call sq =
+		nvme_admin_call("Create I/O Submission Queue", NVME_CREATE_SQ, id_and_size,
+				(uint32_t)queue->id << 16 | QUEUE_CONTIGUOUS);
 	struct vn_error secondary;
 
 	cq.command.data[0] = to_le64(dma_addrs_at(&queue->region.addrs, queue->cq_offset));
 	sq.command.data[0] = to_le64(dma_addrs_at(&queue->region.addrs, 0));
-	if (run(controller, &cq, error))
+	if (nvme_admin(controller, &cq, error))
 		return -1;
-	if (!run(controller, &sq, error))
+	if (!nvme_admin(controller, &sq, error))
 		return 0;
 	delete_ring(controller, NVME_DELETE_CQ, queue->id, &secondary);
 	return -1;
@@ -271,8 +193,7 @@ int nvme_create_queue(struct nvme_controller *controller, struct nvme_queue *que
 {
 	struct vn_error secondary;
 
-	if (!nvme_queue_allocate(queue, shape, &controller->dma, controller->facts.numa_node,
-				 error) &&
+	if (!nvme_queue_allocate(queue, shape, &controller->dma, controller->numa_node, error) &&
 	    !claim_queue_id(controller, queue, error) && !create_rings(controller, queue, error))
 		return 0;
 	free_queue(controller, queue, &secondary);

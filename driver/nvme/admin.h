@@ -1,20 +1,7 @@
-/* Commands that are waited for: Identify, and making and deleting queues. */
+/* Identify, and making and deleting queues. */
 #pragma once
 
-#include "nvme/health.h"
-
-struct nvme_call {
-	const char *name;	     /* for messages */
-	struct nvme_command command; /* without its id or data pointer */
-	uint8_t *data;		     /* one page, in the direction of the opcode, or NULL */
-	/* Set by the call. */
-	uint32_t result;
-	uint16_t status; /* 0 after a failure means that the controller has failed */
-};
-
-/* Runs one command on a queue of nvme_control_shape. The caller holds that queue's lock. */
-int nvme_call(struct nvme_controller *controller, struct nvme_queue *queue, struct nvme_call *call,
-	      struct vn_error *error);
+#include "nvme/call.h"
 
 /* Fills in controller->info, and negotiates the number of queues. */
 int nvme_identify_controller(struct nvme_controller *controller, struct vn_error *error);

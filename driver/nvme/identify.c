@@ -35,7 +35,11 @@ int nvme_parse_capabilities(uint64_t cap, struct nvme_controller_info *info, str
 			       "its registers read as all %s: the device is off or gone. "
 			       "Check the slot, and bind it again.",
 			       cap ? "ones" : "zeros");
-	if (!NVME_CAP_MQES(cap))
+	if (NVME_CAP_MQES(cap))
+		info->quirks &= ~(uint32_t)NVME_QUIRK_ZERO_QUEUE_SIZE;
+	else if (info->quirks & NVME_QUIRK_ZERO_QUEUE_SIZE)
+		cap |= 64 - 1;
+	else
 		return absurd(error, "queues of %u entry", 1U);
 	if (NVME_CAP_MPSMIN(cap))
 		return vn_fail(error, ENOTSUP, "its smallest page is %s; only 4 KiB is supported.",
@@ -73,6 +77,21 @@ static bool entry_size_fits(uint8_t sizes, unsigned int power)
 	return (sizes & 0xfU) <= power && power <= sizes >> 4U;
 }
 
+static void parse_features(const uint8_t *data, struct nvme_controller_info *info)
+{
+	info->has_write_cache = data[ID_CTRL_VWC] & 1;
+	if (!info->has_write_cache)
+		info->quirks |= NVME_QUIRK_NO_FLUSH;
+	info->has_apst = data[ID_CTRL_APSTA] & 1;
+	info->power_states = (uint32_t)smaller(data[ID_CTRL_NPSS] + 1U, 32);
+	for (uint32_t state = 0; state < info->power_states; state++)
+		if (data[ID_CTRL_PSD + state * PSD_BYTES + PSD_FLAGS] & PSD_NON_OPERATIONAL)
+			info->non_operational_states |= 1U << state;
+	info->hmb_preferred_bytes = nvme_field(data, ID_CTRL_HMPRE, 4) * SMALL_PAGE;
+	info->hmb_min_piece_bytes = nvme_field(data, ID_CTRL_HMMINDS, 4) * SMALL_PAGE;
+	info->hmb_max_pieces = nvme_field(data, ID_CTRL_HMMAXD, 2);
+}
+
 int nvme_parse_controller(const uint8_t *data, struct nvme_controller_info *info,
 			  struct vn_error *error)
 {
@@ -84,11 +103,14 @@ int nvme_parse_controller(const uint8_t *data, struct nvme_controller_info *info
 	info->vendor = (uint16_t)nvme_field(data, ID_CTRL_VID, 2);
 	copy_text(info->serial, data + ID_CTRL_SN, sizeof(info->serial) - 1);
 	copy_text(info->model, data + ID_CTRL_MN, sizeof(info->model) - 1);
+	copy_text(info->firmware, data + ID_CTRL_FR, sizeof(info->firmware) - 1);
+	parse_features(data, info);
 	info->max_transfer_bytes =
 		mdts ? smaller(page_power(mdts), LARGEST_TRANSFER) : UNSTATED_TRANSFER;
-	/* RTD3E, in microseconds, within the bounds that Linux gives it. */
+	/* RTD3E, in microseconds, between the least that SPDK waits and the most that Linux does.
+	 */
 	info->shutdown_ms =
-		(uint32_t)smaller(larger(nvme_field(data, ID_CTRL_RTD3E, 4) / 1000, 5000), 60000);
+		(uint32_t)smaller(larger(nvme_field(data, ID_CTRL_RTD3E, 4) / 1000, 10000), 60000);
 	info->extended_formats = nvme_field(data, ID_CTRL_CTRATT, 4) & CTRATT_ELBAS;
 	info->highest_nsid = (uint32_t)nvme_field(data, ID_CTRL_NN, 4);
 	info->optional_commands = (uint16_t)nvme_field(data, ID_CTRL_ONCS, 2);

@@ -5,8 +5,10 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "nvme/quirks.h"
 
 #define NVME_IDENTIFY_BYTES 4096
+#define NVME_VENDOR_OF_QEMU 0x1b36
 #define NVME_MAX_LISTED_NAMESPACES 1024
 
 enum nvme_optional_command {
@@ -18,6 +20,7 @@ enum nvme_optional_command {
 };
 
 struct nvme_controller_info {
+	uint32_t quirks; /* those in effect */
 	/* From the registers. */
 	uint32_t version, max_entries, doorbell_stride;
 	uint32_t ready_ms;
@@ -25,10 +28,13 @@ struct nvme_controller_info {
 	/* Negotiated. */
 	uint32_t io_queues;
 	/* From Identify. */
-	char serial[21], model[41];
+	char serial[21], model[41], firmware[9];
 	uint32_t shutdown_ms, highest_nsid;
 	uint16_t vendor, optional_commands;
-	bool sgl, extended_formats;
+	bool sgl, extended_formats, has_write_cache, has_apst;
+	uint32_t power_states, non_operational_states; /* a count, and a bit for each */
+	/* The Host Memory Buffer that it asks for. A limit of 0 is none. */
+	uint64_t hmb_preferred_bytes, hmb_min_piece_bytes, hmb_max_pieces;
 	uint64_t max_transfer_bytes;
 	/* 0 where the controller states no limit. */
 	uint64_t max_verify_bytes, max_zeroes_bytes, max_uncorrectable_bytes;

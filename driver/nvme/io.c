@@ -1,6 +1,6 @@
 #include "nvme/io.h"
 
-#define VENDOR_OF_QEMU 0x1b36
+#include <string.h>
 
 static const struct {
 	uint8_t opcode;
@@ -128,6 +128,8 @@ int nvme_operation_for(enum nvme_io_opcode opcode, const struct nvme_controller_
 		operation->access = IOMMU_DEVICE_READS;
 	if (operation->access)
 		operation->pointer = settings->sgl ? NVME_POINTER_SGL : NVME_POINTER_PRPS;
+	if (operation->access && controller->quirks & NVME_QUIRK_STRIPES)
+		operation->stripe_blocks = controller->max_transfer_bytes / ns->data_bytes;
 	operation->has_extras = !operation->access || operation->format.tagged ||
 				operation->format.metadata_bytes ||
 				operation->control & NVME_DATA_PLACEMENT;
@@ -140,9 +142,14 @@ int nvme_operation_for(enum nvme_io_opcode opcode, const struct nvme_controller_
 			error, ENOTSUP,
 			"the controller has no %s command. Remove what asks for it from the job.",
 			operation->name);
+	if (opcode == NVME_WRITE_ZEROES && controller->quirks & NVME_QUIRK_BROKEN_WRITE_ZEROES)
+		return vn_fail(
+			error, ENOTSUP,
+			"drives of this kind get Write Zeroes wrong, and Linux never sends it "
+			"to them. Remove write_mode=zeroes.");
 	/* QEMU's Write Zeroes deallocates without saying so. */
 	if (opcode == NVME_WRITE_ZEROES && operation->control & NVME_DEALLOCATE &&
-	    !ns->deallocates_zeroes && controller->vendor != VENDOR_OF_QEMU)
+	    !ns->deallocates_zeroes && controller->vendor != NVME_VENDOR_OF_QEMU)
 		return vn_fail(error, ENOTSUP,
 			       "Write Zeroes cannot deallocate in this namespace. Remove deac.");
 	if (!operation->max_blocks)
@@ -153,13 +160,13 @@ int nvme_operation_for(enum nvme_io_opcode opcode, const struct nvme_controller_
 	return 0;
 }
 
-uint32_t nvme_io_list_bytes(const struct nvme_operation *operation, uint64_t blocks,
-			    uint32_t ranges)
+uint32_t nvme_io_list_bytes(const struct nvme_operation *operation, uint64_t blocks)
 {
 	uint64_t bytes = smaller(blocks, operation->max_blocks) * operation->format.block_bytes;
 
+	/* Some drives fetch all 256 ranges, whatever the count (Linux's nvme_setup_discard). */
 	if (operation->opcode == NVME_DATASET_MANAGEMENT)
-		return (uint32_t)power_of_two_up(ranges * sizeof(struct nvme_dataset_range));
+		return NVME_MAX_RANGES * sizeof(struct nvme_dataset_range);
 	if (!operation->access)
 		return 0;
 	return operation->pointer == NVME_POINTER_SGL ? nvme_sgl_list_bytes(bytes) :
@@ -175,6 +182,7 @@ static void describe_trim(struct nvme_command *command, const struct nvme_list *
 		listed[i] =
 			(struct nvme_dataset_range){ .blocks = to_le32((uint32_t)ranges[i].blocks),
 						     .lba = to_le64(ranges[i].lba) };
+	memset(listed + count, 0, (NVME_MAX_RANGES - count) * sizeof(*listed));
 	command->data[0] = to_le64(dma_addrs_at(&list->addrs, 0));
 	command->cdw10_11 = to_le64((count - 1) | (uint64_t)NVME_DATASET_DEALLOCATE << 32);
 }
@@ -222,6 +230,9 @@ bool nvme_io_post_next(struct nvme_queue *queue, struct nvme_io *io, void *owner
 	const struct nvme_operation *operation = io->operation;
 	struct nvme_range part = { io->lba, smaller(io->blocks, operation->max_blocks) };
 
+	if (operation->stripe_blocks)
+		part.blocks = smaller(part.blocks, operation->stripe_blocks -
+							   io->lba % operation->stripe_blocks);
 	nvme_io_post(queue, operation, part, io->data, io->data_offset, &io->extras, owner);
 	io->lba += part.blocks;
 	io->blocks -= part.blocks;

@@ -41,6 +41,7 @@ struct nvme_operation {
 	bool has_extras; /* its commands need more than a range of blocks and a data pointer */
 	uint8_t opcode;
 	const char *name;
+	uint64_t stripe_blocks; /* no command crosses a multiple of this, unless it is 0 */
 	struct nvme_format format;
 };
 
@@ -74,9 +75,8 @@ int nvme_operation_for(enum nvme_io_opcode opcode, const struct nvme_controller_
 		       const struct nvme_namespace *ns, const struct nvme_io_settings *settings,
 		       struct nvme_operation *operation, struct vn_error *error);
 
-/* The list space for one command of an I/O of up to `blocks`, or of a trim of `ranges`. */
-uint32_t nvme_io_list_bytes(const struct nvme_operation *operation, uint64_t blocks,
-			    uint32_t ranges);
+/* The list space for one command of an I/O of up to `blocks`. */
+uint32_t nvme_io_list_bytes(const struct nvme_operation *operation, uint64_t blocks);
 
 void nvme_io_add_extras(struct nvme_command *command, const struct nvme_queue *queue,
 			const struct nvme_operation *operation, const struct nvme_extras *extras);

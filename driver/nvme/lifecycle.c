@@ -3,8 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "dma/numa.h"
 #include "dma/physical.h"
 #include "nvme/admin.h"
+#include "nvme/features.h"
+#include "nvme/host_memory.h"
 #include "nvme/registers.h"
 #include "pci/unbind_watch.h"
 
@@ -25,7 +28,12 @@ static uint64_t give_device_back(struct service_task *task)
 	struct nvme_controller *controller =
 		container_of(task, struct nvme_controller, kernel_request);
 
-	if (controller->giving_back)
+	if (atomic_exchange(&controller->requested, true))
+		return SERVICE_NEVER;
+	/* VFIO waits for a proper shutdown. uio has taken the device already. */
+	struct nvme_owner *owner = controller->owner;
+
+	if (owner && owner->requested(owner) && controller->pci.uio_fd < 0)
 		return SERVICE_NEVER;
 	controller->giving_back = !pthread_create(&controller->giver, NULL, give_back, controller);
 	if (!controller->giving_back)
@@ -55,6 +63,7 @@ static int attach(struct nvme_controller *controller, const struct pci_address *
 	const struct iommu_backend *backend = iommu_select_backend(facts, choice, error);
 	if (!backend)
 		return -1;
+	controller->numa_node = numa_nearest_usable(facts->numa_node);
 	controller->dma.address = *address;
 	controller->dma.space = iommu_attach(backend, facts, &controller->pci, error);
 	return controller->dma.space ? 0 : -1;
@@ -86,17 +95,22 @@ static int start(struct nvme_controller *controller, struct vn_error *error)
 		return -1;
 	physical_release_leftovers(&controller->facts.address);
 	if (nvme_queue_allocate(&controller->admin, &nvme_control_shape, &controller->dma,
-				controller->facts.numa_node, error))
+				controller->numa_node, error))
 		return -1;
 	nvme_set_doorbells(controller, &controller->admin, 0);
 	if (pci_device_set_dma(&controller->pci, true, error) || nvme_enable(controller, error) ||
-	    nvme_identify_controller(controller, error) || listen_to_kernel(controller, error))
+	    nvme_identify_controller(controller, error) || nvme_read_state(controller, error) ||
+	    listen_to_kernel(controller, error))
 		return nvme_controller_fail(controller, error);
 	return 0;
 }
 
 static int release(struct nvme_controller *controller, struct vn_error *error)
 {
+	struct vn_error secondary;
+
+	/* Any buffer that is left belongs to a controller that has been stopped. */
+	nvme_take_host_memory(controller, &secondary);
 	int result = nvme_queue_free(&controller->admin, error);
 
 	if (controller->dma.space)
@@ -107,6 +121,11 @@ static int release(struct nvme_controller *controller, struct vn_error *error)
 	free(controller->queue_in_use);
 	free(controller);
 	return result;
+}
+
+void nvme_controller_set_timeout(struct nvme_controller *controller, uint64_t timeout_ns)
+{
+	controller->admin_timeout_ns = larger(timeout_ns, SHORTEST_ADMIN_TIMEOUT_NS);
 }
 
 struct nvme_controller *nvme_controller_open(const struct pci_address *address,
@@ -123,23 +142,47 @@ struct nvme_controller *nvme_controller_open(const struct pci_address *address,
 	pthread_mutex_init(&controller->admin_lock, NULL);
 	pthread_mutex_init(&controller->zone_lock, NULL);
 	pthread_mutex_init(&controller->stop_lock, NULL);
-	controller->admin_timeout_ns = larger(timeout_ns, SHORTEST_ADMIN_TIMEOUT_NS);
+	nvme_controller_set_timeout(controller, timeout_ns);
 	if (!attach(controller, address, choice, error) && !start(controller, error))
 		return controller;
 	release(controller, &secondary);
 	return NULL;
 }
 
-static int shut_down(struct nvme_controller *controller, struct vn_error *error)
+int nvme_controller_rest(struct nvme_controller *controller, struct vn_error *error)
 {
+	/* The registers may be another driver's by now. */
+	if (unbind_happened(controller->pci.uio_fd))
+		nvme_controller_give_back(controller);
 	if (controller->zone_queue.id &&
 	    nvme_delete_queue(controller, &controller->zone_queue, error))
 		return -1;
+	return nvme_controller_check(controller, error);
+}
+
+static int shut_down(struct nvme_controller *controller, struct vn_error *error)
+{
+	struct vn_error unrestored;
+
+	if (nvme_controller_rest(controller, error))
+		return -1;
+	bool restored = !nvme_apply_settings(controller, &(struct nvme_settings){ 0 }, &unrestored);
+
 	if (nvme_controller_check(controller, error))
 		return -1;
-	if (nvme_shut_down(controller, error))
+	if (nvme_shut_down(controller, error)) {
+		if (error->code == ETIMEDOUT)
+			vn_error_set(error, ETIMEDOUT,
+				     "the controller did not finish shutting down within %g s, so "
+				     "it was reset. It may count an unsafe shutdown.",
+				     controller->info.shutdown_ms / 1000.0);
 		return nvme_controller_fail(controller, error);
-	return pci_device_set_dma(&controller->pci, false, error);
+	}
+	if (pci_device_set_dma(&controller->pci, false, error))
+		return -1;
+	return restored ? 0 :
+			  vn_fail(error, unrestored.code, "a setting was not put back: %.500s",
+				  unrestored.text);
 }
 
 int nvme_controller_close(struct nvme_controller *controller, struct vn_error *error)

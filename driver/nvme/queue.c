@@ -4,8 +4,8 @@
 
 #define PHYSICAL_PAGE (2 * MIB)
 
-/* Two entries would do, but some controllers dislike tiny queues. */
-const struct nvme_queue_shape nvme_control_shape = { .entries = 32,
+/* Two entries would do, but Hyper-V's controller takes admin queues only in multiples of 64. */
+const struct nvme_queue_shape nvme_control_shape = { .entries = 64,
 						     .commands = 1,
 						     .list_bytes = SMALL_PAGE };
 
@@ -30,7 +30,7 @@ static struct layout lay_out(const struct nvme_queue_shape *shape, bool physical
 struct dma_memory_spec nvme_queue_memory(const struct nvme_queue_shape *shape, bool physical,
 					 int numa_node)
 {
-	uint64_t page_size = physical ? PHYSICAL_PAGE : SMALL_PAGE;
+	uint64_t page_size = physical ? PHYSICAL_PAGE : base_page_size;
 
 	return (struct dma_memory_spec){ .bytes = align_up(lay_out(shape, physical).end, page_size),
 					 .page_size = page_size,

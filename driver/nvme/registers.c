@@ -1,10 +1,13 @@
 #include "nvme/registers.h"
 
-#include <unistd.h>
+#include "pci/wait.h"
 
-#define POLL_US 200
+#define POLL_NS (200 * NS_PER_US)
 /* Some drives read as all ones for a moment after they are bound or reset. */
 #define APPEAR_NS (2 * NS_PER_S)
+/* For the two quirks, as long as SPDK pauses. Linux pauses less. */
+#define AFTER_FUNCTION_RESET_NS (2 * NS_PER_S)
+#define AFTER_DISABLE_NS (2500 * NS_PER_MS)
 
 static volatile uint32_t *reg(const struct nvme_controller *controller, size_t offset)
 {
@@ -43,10 +46,10 @@ static int wait_for_status(const struct nvme_controller *controller, uint32_t ma
 			   uint32_t fatal, uint32_t timeout_ms, const char *goal,
 			   struct vn_error *error)
 {
-	uint64_t deadline = now_ns() + timeout_ms * NS_PER_MS;
+	uint64_t deadline = pci_clock_ns() + timeout_ms * NS_PER_MS;
 
-	for (;; usleep(POLL_US)) {
-		bool late = now_ns() > deadline;
+	for (;; pci_pause(POLL_NS)) {
+		bool late = pci_clock_ns() > deadline;
 		uint32_t status = read32(controller, NVME_CSTS);
 
 		if (status == UINT32_MAX)
@@ -64,13 +67,17 @@ static int wait_for_status(const struct nvme_controller *controller, uint32_t ma
 int nvme_read_capabilities(struct nvme_controller *controller, struct vn_error *error)
 {
 	struct nvme_controller_info *info = &controller->info;
-	uint64_t deadline = now_ns() + APPEAR_NS, cap;
+
+	info->quirks = nvme_quirks_of(controller->facts.vendor_id, controller->facts.device_id);
+	if (info->quirks & NVME_QUIRK_PAUSE_AFTER_FUNCTION_RESET)
+		pci_pause(AFTER_FUNCTION_RESET_NS);
+	uint64_t deadline = pci_clock_ns() + APPEAR_NS, cap;
 
 	if (controller->pci.bar_bytes <= NVME_DOORBELLS)
 		return vn_fail(error, EPROTO, "its registers take %s, too little for NVMe.",
 			       SIZE_TEXT(controller->pci.bar_bytes));
-	while ((cap = read64(controller, NVME_CAP)) == UINT64_MAX && now_ns() < deadline)
-		usleep(POLL_US);
+	while ((cap = read64(controller, NVME_CAP)) == UINT64_MAX && pci_clock_ns() < deadline)
+		pci_pause(POLL_NS);
 	if (nvme_parse_capabilities(cap, info, error))
 		return -1;
 	info->version = read32(controller, NVME_VS);
@@ -99,6 +106,9 @@ int nvme_disable(struct nvme_controller *controller, struct vn_error *error)
 				timeout_ms, "get ready", error);
 	mmio_write(reg(controller, NVME_CC),
 		   configuration & ~(NVME_CC_ENABLE | 3 * NVME_CC_SHUTDOWN));
+	if (configuration & NVME_CC_ENABLE &&
+	    controller->info.quirks & NVME_QUIRK_PAUSE_AFTER_DISABLE)
+		pci_pause(AFTER_DISABLE_NS);
 	return wait_for_status(controller, NVME_CSTS_READY, 0, 0, timeout_ms, "reset", error);
 }
 

@@ -75,10 +75,12 @@ enum nvme_register {
 enum nvme_admin_opcode {
 	NVME_DELETE_SQ = 0x00,
 	NVME_CREATE_SQ = 0x01,
+	NVME_GET_LOG_PAGE = 0x02,
 	NVME_DELETE_CQ = 0x04,
 	NVME_CREATE_CQ = 0x05,
 	NVME_IDENTIFY = 0x06,
 	NVME_SET_FEATURES = 0x09,
+	NVME_GET_FEATURES = 0x0a,
 };
 
 enum nvme_io_opcode {
@@ -150,3 +152,7 @@ static_assert(sizeof(struct nvme_dataset_range) == 16, "Dataset Management range
 #define NVME_STATUS_SHIFT 17
 /* Of a status: its type and code, without the retry hints. */
 #define NVME_STATUS_MASK 0x7ff
+#define NVME_DO_NOT_RETRY 0x4000
+#define NVME_ADMIN_MEDIA_NOT_READY 0x24
+#define NVME_NAMESPACE_NOT_READY 0x82
+#define NVME_FORMAT_IN_PROGRESS 0x84

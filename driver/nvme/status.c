@@ -34,6 +34,7 @@ static const struct {
 	{ 0x020, "Namespace Is Write Protected" },
 	{ 0x021, "Command Interrupted" },
 	{ 0x022, "Transient Transport Error" },
+	{ 0x024, "Admin Command Media Not Ready" },
 	{ 0x029, "FDP Disabled" },
 	{ 0x080, "LBA Out of Range" },
 	{ 0x081, "Capacity Exceeded" },

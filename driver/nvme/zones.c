@@ -8,7 +8,6 @@
 #define SELECT_ALL (1U << 8)
 
 #define ZONED_COMMAND_SET (UINT32_C(2) << 24)
-#define GET_LOG_PAGE 0x02
 #define IDENTIFY_SET_CONTROLLER 6
 /* Base 5.16.1.6, Commands Supported and Effects: a dword for each I/O opcode, from IOCS. */
 #define LOG_COMMAND_EFFECTS 5
@@ -54,7 +53,7 @@ int nvme_identify_append(struct nvme_controller *controller, struct nvme_control
 	uint8_t effects[SMALL_PAGE], limits[SMALL_PAGE];
 	struct nvme_call log = {
 		.name = "Get Log Page (Commands Supported and Effects)",
-		.command = { .cdw0 = to_le32(GET_LOG_PAGE),
+		.command = { .cdw0 = to_le32(NVME_GET_LOG_PAGE),
 			     .cdw10_11 =
 				     to_le64(LOG_COMMAND_EFFECTS | (sizeof(effects) / 4 - 1) << 16),
 			     .cdw14 = to_le32(ZONED_COMMAND_SET) },
@@ -68,10 +67,9 @@ int nvme_identify_append(struct nvme_controller *controller, struct nvme_control
 		.data = limits,
 	};
 
-	pthread_mutex_lock(&controller->admin_lock);
-	bool refused = nvme_call(controller, &controller->admin, &log, error) ||
-		       nvme_call(controller, &controller->admin, &identify, error);
-	pthread_mutex_unlock(&controller->admin_lock);
+	bool refused =
+		nvme_admin(controller, &log, error) || nvme_admin(controller, &identify, error);
+
 	if (refused || !(effects[EFFECTS_IOCS + 4 * NVME_ZONE_APPEND] & EFFECTS_SUPPORTED))
 		return nvme_controller_failed(controller) ?
 			       nvme_controller_check(controller, error) :

@@ -1,9 +1,12 @@
 #include "pci/facts.h"
 
+#include <dirent.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/textfile.h"
+
+#define IORESOURCE_MEM 0x200
 
 static enum pci_domain read_domain(const struct pci_facts *facts)
 {
@@ -32,6 +35,10 @@ int pci_read_facts(const struct pci_address *address, struct pci_facts *facts,
 		return vn_fail(error, ENODEV,
 			       "no such PCI device. List the controllers: fio-vfio-nvme devices.");
 	facts->class_code = (uint32_t)strtoul(text, NULL, 16);
+	read_text(text, sizeof(text), PCI_DEVICES "/%s/vendor", name);
+	facts->vendor_id = (uint16_t)strtoul(text, NULL, 16);
+	read_text(text, sizeof(text), PCI_DEVICES "/%s/device", name);
+	facts->device_id = (uint16_t)strtoul(text, NULL, 16);
 	read_link_name(facts->driver, sizeof(facts->driver), PCI_DEVICES "/%s/driver", name);
 	if (read_link_name(text, sizeof(text), PCI_DEVICES "/%s/iommu_group", name))
 		facts->group = (int)strtol(text, NULL, 10);
@@ -39,4 +46,29 @@ int pci_read_facts(const struct pci_address *address, struct pci_facts *facts,
 		facts->numa_node = (int)strtol(text, NULL, 10);
 	facts->domain = read_domain(facts);
 	return 0;
+}
+
+bool pci_each_window(bool (*visit)(void *context, uint64_t first, uint64_t last), void *context)
+{
+	DIR *devices = opendir(PCI_DEVICES);
+	const struct dirent *entry;
+	bool going = devices;
+	char text[4096];
+
+	while (going && (entry = readdir(devices))) {
+		/* A line has the first and last address, and flags. A bridge's windows come last.
+		 */
+		read_text(text, sizeof(text), PCI_DEVICES "/%s/resource", entry->d_name);
+		for (char *at = text, *line = NULL; going && at != line;) {
+			line = at;
+			uint64_t first = strtoull(at, &at, 16);
+			uint64_t last = strtoull(at, &at, 16);
+
+			if (strtoull(at, &at, 16) & IORESOURCE_MEM && first < last)
+				going = visit(context, first, last);
+		}
+	}
+	if (devices)
+		closedir(devices);
+	return going;
 }

@@ -1,6 +1,7 @@
 /* What sysfs says about a device. Reading it touches no hardware. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "base/error.h"
@@ -17,6 +18,7 @@ enum pci_domain {
 struct pci_facts {
 	struct pci_address address;
 	uint32_t class_code;
+	uint16_t vendor_id, device_id;
 	char driver[40];	/* empty if unbound */
 	int group;		/* or -1 */
 	int numa_node;		/* or -1 */
@@ -25,3 +27,6 @@ struct pci_facts {
 
 int pci_read_facts(const struct pci_address *address, struct pci_facts *facts,
 		   struct vn_error *error);
+
+/* Visits the memory behind every BAR and bridge window in the machine, until `visit` says false. */
+bool pci_each_window(bool (*visit)(void *context, uint64_t first, uint64_t last), void *context);

@@ -56,6 +56,15 @@ def test_the_iotlb_counters_follow_the_mappings(guest, monkeypatch):
         assert totals["strict"][quantity] - totals["static"][quantity] == pytest.approx(500, abs=20)
 
 
+def test_data_verifies_on_a_kernel_with_pages_of_16_kib():
+    modes = through("auto", ("static", "strict", "lazy", "lazy-batches"))
+    modes["bounce"] = {"iommu_mode": "bounce"}
+    with boot(arch="arm64", kernel="stock-16k", controllers=SMALL_TRANSFERS) as guest:
+        line = cross_check(guest, "vfio-pci", modes, "type1").stat("static-writes")
+        assert (line["dma_page_size"], line["iommu_page_size"]) == (16384, 16384)
+        cross_check(guest, "uio_pci_generic", {"none": PHYSICAL["none"]}, "uio")
+
+
 def test_the_architecture_and_the_iommu_follow_from_each_other():
     assert GuestSpec(iommu="arm") == GuestSpec(arch="arm64")
     with pytest.raises(UsageError, match="no IOMMU 'intel'"):

@@ -67,6 +67,15 @@ def test_one_client_after_another_even_a_refused_one(guest):
     assert first_stats["run_id"] != last_stats["run_id"]
 
 
+def test_a_server_shuts_the_controller_down_after_its_last_job(guest):
+    life = ("pci_nvme_mmio_start_success", "pci_nvme_mmio_shutdown_set")
+    second = f"4\n[second]\nstonewall\nioengine=vfio-nvme\nfilename={DEVICE}\nsize=64k"
+    with guest.tracer.counting(*life) as counts:
+        result, _ = client(guest, [DEVICE], number_ios=second)
+    assert [job["error"] for job in reported_jobs(result)] == [0, 0]
+    assert counts == dict.fromkeys(life, 1)
+
+
 def test_two_servers_on_two_devices(guest):
     with guest.tracer.counting("pci_nvme_io_cmd") as counts:
         result, stats = client(guest, PORTS, numjobs=2, offset_increment="1m")

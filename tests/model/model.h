@@ -26,6 +26,28 @@ struct model_settings {
 	unsigned int version_1_0;
 	unsigned int zoned, zasl, no_append;
 	unsigned int late_reads; /* register reads that give all ones after opening */
+	/* A difficult drive. Its times pass on pci_clock_ns, which never makes a test wait. */
+	unsigned int pci_id;	   /* the vendor's in the upper half */
+	unsigned int reset_ms;	   /* to reset, and to get ready */
+	unsigned int shutdown_ms;  /* to shut down */
+	unsigned int not_ready_ms; /* after that, for which I/O fails with `not_ready_status` */
+	unsigned int not_ready_status;
+	unsigned int deaf_ms;	      /* after opening, in which no register may be read */
+	unsigned int fragile_ms;      /* after disabling, in which the status may not be read */
+	unsigned int zero_mqes;	      /* reports a largest queue of 0 */
+	unsigned int admin_multiple;  /* of which the admin queue's size must be one */
+	unsigned int stripes;	      /* no command may cross a multiple of the transfer limit */
+	unsigned int whole_trim_page; /* fetches and obeys all 256 ranges */
+	unsigned int no_namespace_list;
+	unsigned int chains_at_page_end; /* misreads a short PRP list that ends with its page */
+	unsigned int no_cache;		 /* has no volatile write cache, and takes no Flush */
+	unsigned int no_features;	 /* 1 refuses to report them; 2 ignores changes */
+	unsigned int hmb_pages;	 /* asks for a Host Memory Buffer, and uses it in each I/O */
+	unsigned int window_mib; /* another device has this much, from just above 4 GiB */
+	unsigned int
+		unbind; /* the kernel asks for slot 0x10 when another gets its first I/O queue */
+	unsigned int page_kib; /* the kernel's pages, and the least that its IOMMU maps */
+	unsigned int log;      /* tells stderr of each start, shutdown and setting */
 	/* A fault of the device in slot 0x10, at its I/O command or call number `after`. */
 	char fault[24];
 	unsigned int after;
@@ -49,6 +71,7 @@ static inline uint64_t model_qword(const uint32_t *dwords, unsigned int first)
 
 struct model_ring {
 	uint32_t *entries;
+	uint64_t iova, bytes;
 	uint32_t size, head, tail, phase;
 };
 
@@ -59,6 +82,14 @@ struct model {
 	atomic_bool stalls,
 		stalled; /* a write to CC blocks while the first is set, and sets the second */
 	unsigned int slot, late_reads;
+	/* Until `settles_ns`, the status reads as `old_status`. */
+	atomic_uint old_status;
+	_Atomic uint64_t settles_ns;
+	uint64_t opened_ns, disabled_ns, enabled_ns;
+	unsigned int write_cache, power_state;
+	uint64_t hmb_list;
+	atomic_uint hmb_pieces;
+	int request_fd;
 	atomic_uint io_commands;
 	struct model_ring sq[MODEL_QUEUES + 1], cq[MODEL_QUEUES + 1];
 	struct model_page *pages;
@@ -69,6 +100,12 @@ struct model {
 
 /* The controller in a PCI slot; its data lasts as long as the process. */
 struct model *model_in_slot(unsigned int slot);
+
+/* Aborts unless all that the controller may reach at any time is mapped. */
+void model_check_resident(const struct model *model);
+void model_use_host_memory(const struct model *model);
+unsigned int model_feature(struct model *model, const uint32_t *command, uint32_t *result);
+void model_log(const struct model *model, const char *event, unsigned int value);
 
 bool model_has_fault(const struct model *model, const char *name);
 _Noreturn void model_abort(const char *why);

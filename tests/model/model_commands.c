@@ -1,5 +1,6 @@
 /* What the model does for each admin command. */
 #include <string.h>
+#include <sys/eventfd.h>
 
 #include "model.h"
 
@@ -15,6 +16,12 @@ static unsigned int identify(const struct model *model, const uint32_t *command)
 
 	if (structure == 1) {
 		strcpy((char *)data + 4, "model");
+		strcpy((char *)data + 24, "Model drive");
+		strcpy((char *)data + 64, "1.0");
+		data[263] = 3; /* four power states, of which the last is non-operational */
+		data[2048 + 3 * 32 + 3] = 2;
+		memcpy(data + 272, &model_settings.hmb_pages, 4);
+		data[525] = !model_settings.no_cache;
 		data[77] = (uint8_t)model_settings.mdts;
 		data[512] = 0x66;
 		data[513] = 0x44;
@@ -22,7 +29,8 @@ static unsigned int identify(const struct model *model, const uint32_t *command)
 		data[520] =
 			(uint8_t)(1 << 2 | model_settings.compare); /* with Dataset Management */
 		data[536] = (uint8_t)model_settings.sgl;
-	} else if (structure == 2 && !model_settings.version_1_0) {
+	} else if (structure == 2 && !model_settings.version_1_0 &&
+		   !model_settings.no_namespace_list) {
 		data[0] = 1;
 	} else if (structure) {
 		return INVALID_FIELD;
@@ -40,6 +48,7 @@ static unsigned int identify(const struct model *model, const uint32_t *command)
 
 static unsigned int manage_ring(struct model *model, const uint32_t *command)
 {
+	static atomic_bool asked;
 	uint32_t queue = command[10] & 0xffff, size = (command[10] >> 16) + 1;
 	bool creates = command[0] & 1, completion = command[0] & 4;
 
@@ -54,8 +63,25 @@ static unsigned int manage_ring(struct model *model, const uint32_t *command)
 	if (creates)
 		*ring = (struct model_ring){ .entries = model_translate(
 						     model, model_qword(command, 6), true),
+					     .iova = model_qword(command, 6),
+					     .bytes = size * (completion ? UINT64_C(16) : 64),
 					     .size = size,
 					     .phase = 1 };
+	if (model_settings.unbind && model->slot != 0x10 && !atomic_exchange(&asked, true))
+		eventfd_write(model_in_slot(0x10)->request_fd, 1);
+	return 0;
+}
+
+/* The drive is at 40 degrees Celsius, and one degree warmer for each 1000 I/O commands. */
+static unsigned int get_smart_log(const struct model *model, const uint32_t *command)
+{
+	uint16_t kelvins = (uint16_t)(313 + model->io_commands / 1000);
+	uint8_t log[512] = { 0 };
+
+	if (command[10] != (127U << 16 | 2) || model_settings.no_features == 1)
+		return INVALID_FIELD;
+	memcpy(log + 1, &kelvins, sizeof(kelvins));
+	model_copy(model, command, log, sizeof(log), true);
 	return 0;
 }
 
@@ -68,7 +94,10 @@ unsigned int model_admin(struct model *model, const uint32_t *command, uint32_t 
 		model_copy(model, command, page, PAGE, true);
 		return 0;
 	}
+	model_check_resident(model);
 	switch (command[0] & 0xff) {
+	case 0x02:
+		return get_smart_log(model, command);
 	case 0x00:
 	case 0x01:
 	case 0x04:
@@ -77,8 +106,8 @@ unsigned int model_admin(struct model *model, const uint32_t *command, uint32_t 
 	case 0x06:
 		return identify(model, command);
 	case 0x09:
-		*result = (model_settings.queues - 1) * 0x10001;
-		return 0;
+	case 0x0a:
+		return model_feature(model, command, result);
 	default:
 		return INVALID_OPCODE;
 	}

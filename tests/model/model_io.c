@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "model.h"
+#include "pci/wait.h"
 
 #define PAGE UINT64_C(4096)
 #define INVALID_OPCODE 0x01
@@ -34,6 +35,8 @@ static unsigned int trim(const struct model *model, const uint32_t *command)
 {
 	uint32_t ranges[256][4], count = (command[10] & 0xff) + 1;
 
+	if (model_settings.whole_trim_page)
+		count = 256;
 	model_copy(model, command, ranges, count * sizeof(ranges[0]), false);
 	for (uint32_t i = 0; i < count; i++) {
 		if (!in_range(model_qword(ranges[i], 2), ranges[i][1]))
@@ -71,12 +74,20 @@ unsigned int model_io(struct model *model, const uint32_t *command)
 	uint64_t separate = model_settings.extended ? 0 : model_settings.metadata;
 	unsigned int opcode = command[0] & 0xff;
 
+	model_use_host_memory(model);
+	if (pci_clock_ns() < model->enabled_ns + model_settings.not_ready_ms * UINT64_C(1000000))
+		return model_settings.not_ready_status;
+	if (opcode == FLUSH && model_settings.no_cache)
+		model_abort("a Flush went to a drive without a cache");
 	if (opcode == DATASET_MANAGEMENT)
 		return trim(model, command);
 	if (opcode != WRITE && opcode != READ && !(opcode == COMPARE && model_settings.compare))
 		return opcode == FLUSH ? 0 : INVALID_OPCODE;
 	if (model_settings.mdts && blocks * block_bytes() > PAGE << model_settings.mdts)
 		return INVALID_FIELD;
+	if (model_settings.stripes &&
+	    (lba ^ (lba + blocks - 1)) >> (12 + model_settings.mdts - model_settings.block_shift))
+		model_abort("a command crosses a stripe");
 	if (!in_range(lba, blocks))
 		return OUT_OF_RANGE;
 	bool same = move(model, command, false, model->disk + lba * block_bytes(),

@@ -9,9 +9,11 @@
 #include "base/units.h"
 #include "iommu/space.h"
 #include "model.h"
+#include "pci/wait.h"
 
 #define IOVA_PAGES (UINT64_C(1) << 24)
 #define FAULTY_SLOT 0x10
+#define WINDOW (4 * GIB + 64 * KIB)
 
 struct model_page {
 	char *host;
@@ -19,64 +21,16 @@ struct model_page {
 	uint32_t access;
 };
 
-struct model_settings model_settings;
-
-void model_reset_settings(void)
-{
-	model_settings = (struct model_settings){
-		.mdts = 7, .block_shift = 9, .entries = 2048, .queues = MODEL_QUEUES
-	};
-}
-
-#define SETTING(name)                             \
-	{                                         \
-#name "=%u", &model_settings.name \
-	}
-
-static __attribute__((constructor)) void read_settings(void)
-{
-	const struct {
-		const char *format;
-		unsigned int *value;
-	} numbers[] = { SETTING(instant),
-			SETTING(reverse),
-			SETTING(mdts),
-			SETTING(block_shift),
-			SETTING(doorbell_stride),
-			SETTING(entries),
-			SETTING(queues),
-			SETTING(version_1_0),
-			SETTING(late_reads),
-			SETTING(after),
-			SETTING(patch_structure),
-			SETTING(patch_at),
-			SETTING(patch_value),
-			SETTING(threaded),
-			SETTING(compare),
-			SETTING(sgl),
-			SETTING(metadata),
-			SETTING(extended),
-			SETTING(zoned),
-			SETTING(zasl),
-			SETTING(no_append) };
-
-	model_reset_settings();
-	for (const char *text = getenv("VFIO_NVME_MODEL"); text && *text;) {
-		bool known = sscanf(text, "fault=%23[^,]", model_settings.fault) == 1;
-
-		for (size_t i = 0; i < COUNT_OF(numbers); i++)
-			known |= sscanf(text, numbers[i].format, numbers[i].value) == 1;
-		if (!known)
-			model_abort("VFIO_NVME_MODEL has an unknown setting");
-		text += strcspn(text, ",");
-		text += *text == ',';
-	}
-}
-
 void model_abort(const char *why)
 {
 	fprintf(stderr, "model: %s\n", why);
 	abort();
+}
+
+void model_log(const struct model *model, const char *event, unsigned int value)
+{
+	if (model_settings.log)
+		fprintf(stderr, "model %x %s %u\n", model->slot, event, value);
 }
 
 bool model_has_fault(const struct model *model, const char *name)
@@ -103,6 +57,7 @@ struct model *model_in_slot(unsigned int slot)
 
 		models[slot] = (struct model *)(memory + (-(uintptr_t)memory % MODEL_BAR_BYTES));
 		models[slot]->slot = slot;
+		models[slot]->write_cache = 1;
 		models[slot]->pages = untouched_memory(IOVA_PAGES * sizeof(struct model_page));
 		models[slot]->disk = untouched_memory(2 * MODEL_DISK_BYTES);
 	}
@@ -113,7 +68,8 @@ void *model_translate(const struct model *model, uint64_t iova, bool device_writ
 {
 	const struct model_page *page = &model->pages[iova / SMALL_PAGE % IOVA_PAGES];
 
-	if (!(page->access & (device_writes ? IOMMU_DEVICE_WRITES : IOMMU_DEVICE_READS)))
+	if (iova >= IOVA_PAGES * SMALL_PAGE ||
+	    !(page->access & (device_writes ? IOMMU_DEVICE_WRITES : IOMMU_DEVICE_READS)))
 		return NULL;
 	return page->host + iova % SMALL_PAGE;
 }
@@ -125,11 +81,20 @@ int pci_read_facts(const struct pci_address *address, struct pci_facts *facts,
 	*facts =
 		(struct pci_facts){ .address = *address,
 				    .class_code = 0x010802,
+				    .vendor_id = (uint16_t)(model_settings.pci_id >> 16),
+				    .device_id = (uint16_t)model_settings.pci_id,
 				    .driver = "vfio-pci",
 				    .group = (int)strtol(strrchr(address->name, ':') + 1, NULL, 16),
 				    .numa_node = -1,
 				    .domain = PCI_DOMAIN_TRANSLATED };
 	return 0;
+}
+
+bool pci_each_window(bool (*visit)(void *context, uint64_t first, uint64_t last), void *context)
+{
+	return visit(context, 2 * GIB, 4 * GIB - 1) &&
+	       (!model_settings.window_mib ||
+		visit(context, WINDOW, WINDOW + model_settings.window_mib * MIB - 1));
 }
 
 int pci_device_set_dma(const struct pci_device *device, bool allowed, struct vn_error *error)
@@ -145,8 +110,10 @@ void pci_device_close(struct pci_device *device)
 
 	if (model && (model->dma || (model->mappings && !model_settings.fault[0])))
 		model_abort("a device was closed with DMA on, or with a mapping left");
-	if (model)
+	if (model) {
 		close(device->request_fd);
+		model_log(model, "closed", 0);
+	}
 	*device = PCI_DEVICE_CLOSED;
 }
 
@@ -160,12 +127,14 @@ static int attach(struct iommu_space *space, const struct pci_facts *facts,
 	model->mappings = 0;
 	model->gone = false;
 	model->late_reads = model_settings.late_reads;
-	device->request_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	model->opened_ns = pci_clock_ns();
+	device->request_fd = model->request_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	device->bar = model->bar;
 	device->bar_bytes = MODEL_BAR_BYTES;
 	space->id = model->slot;
 	space->limits.mappings = UINT64_MAX;
-	space->limits.page_sizes = SMALL_PAGE | 2 * MIB | GIB;
+	space->limits.page_sizes =
+		base_page_size | pmd_page_size() | (base_page_size == SMALL_PAGE ? GIB : 0);
 	return iova_add_range(&space->iovas, 0, IOVA_PAGES * SMALL_PAGE - 1) ?
 		       0 :
 		       vn_out_of_memory(error);
@@ -184,8 +153,11 @@ static int map(struct iommu_space *space, void *host, iova_t iova, uint64_t byte
 	struct model *model = model_in_slot(space->id);
 	struct model_page *pages = &model->pages[iova / SMALL_PAGE];
 
-	if (!bytes || ((uintptr_t)host | iova | bytes) % SMALL_PAGE)
+	if (!bytes || ((uintptr_t)host | iova | bytes) & (base_page_size - 1))
 		model_abort("a mapping is not of whole pages");
+	if (iova < 4 * GIB || (model_settings.window_mib && iova + bytes > WINDOW &&
+			       iova < WINDOW + model_settings.window_mib * MIB))
+		model_abort("a mapping is under 4 GiB, or in another device's window");
 	errno = ENOMEM;
 	if (strikes(model, "map-fails"))
 		return -1;
@@ -225,10 +197,13 @@ const struct iommu_backend *iommu_select_backend(const struct pci_facts *facts,
 						 enum iommu_choice choice, struct vn_error *error)
 {
 	static const struct iommu_backend backend = { "model", true, attach, map, unmap };
+	static const struct iommu_backend second = { "second model", true, attach, map, unmap };
 
 	(void)facts;
 	if (choice == IOMMU_CHOICE_AUTO)
 		return &backend;
-	vn_error_set(error, ENOTSUP, "the model has only a back end of its own.");
+	if (choice == IOMMU_CHOICE_IOMMUFD)
+		return &second;
+	vn_error_set(error, ENOTSUP, "the model has only back ends of its own.");
 	return NULL;
 }

@@ -4,10 +4,12 @@
 
 #include "model.h"
 #include "pci/mmio.h"
+#include "pci/wait.h"
 
 #define CC (0x14 / 4)
 #define READY 1U
 #define FATAL 2U
+#define SHUTTING_DOWN 4U
 #define SHUT_DOWN 8U
 #define RELAXED memory_order_relaxed
 
@@ -16,25 +18,42 @@ static struct model *owner(const volatile uint32_t *reg)
 	return (struct model *)((char *)reg - (uintptr_t)reg % MODEL_BAR_BYTES);
 }
 
+static bool within(uint64_t since_ns, unsigned int ms)
+{
+	return ms && since_ns && pci_clock_ns() < since_ns + ms * UINT64_C(1000000);
+}
+
+static uint32_t read_status(const struct model *model)
+{
+	if (model_settings.fragile_ms && within(model->disabled_ns, model_settings.fragile_ms))
+		model_abort("the status was read too soon after disabling");
+	if (pci_clock_ns() < atomic_load_explicit(&model->settles_ns, RELAXED))
+		return atomic_load_explicit(&model->old_status, RELAXED);
+	return atomic_load_explicit(&model->status, RELAXED);
+}
+
 uint32_t mmio_read(const volatile uint32_t *reg)
 {
 	struct model *model = owner(reg);
 
 	if (atomic_load_explicit(&model->gone, RELAXED))
 		return model_has_fault(model, "zeros") ? 0 : UINT32_MAX;
+	if (within(model->opened_ns, model_settings.deaf_ms))
+		model_abort("a register was read too soon after a function reset");
 	if (model->late_reads) {
 		model->late_reads--;
 		return UINT32_MAX;
 	}
 	switch ((reg - model->bar) * 4) {
 	case 0x00:
-		return (model_settings.entries - 1) | 1U << 24;
+		return (model_settings.zero_mqes ? 0 : model_settings.entries - 1) |
+		       (1 + model_settings.reset_ms / 500) << 24;
 	case 0x04:
 		return model_settings.doorbell_stride | 1U << 5 | model_settings.zoned << 11;
 	case 0x08:
 		return model_settings.version_1_0 ? 0x10000 : 0x10400;
 	case 0x1c:
-		return atomic_load_explicit(&model->status, RELAXED);
+		return read_status(model);
 	default:
 		return *reg;
 	}
@@ -143,13 +162,40 @@ static void ring(struct model *model, uint32_t doorbell, uint32_t value)
 			complete(cq, fetch(sq)[0] >> 16, 0, 0);
 }
 
-static struct model_ring admin_ring(const struct model *model, unsigned int offset)
+static struct model_ring admin_ring(const struct model *model, unsigned int offset,
+				    uint64_t entry_bytes)
 {
 	uint64_t address = model->bar[offset / 4] | (uint64_t)model->bar[offset / 4 + 1] << 32;
+	uint32_t size = (model->bar[0x24 / 4] & 0xfff) + 1;
 
+	if (model_settings.admin_multiple && size % model_settings.admin_multiple)
+		model_abort("the admin queue has a size that this controller cannot take");
 	return (struct model_ring){ .entries = model_translate(model, address, true),
-				    .size = (model->bar[0x24 / 4] & 0xfff) + 1,
+				    .iova = address,
+				    .bytes = size * entry_bytes,
+				    .size = size,
 				    .phase = 1 };
+}
+
+/* Only a change of the enable or shutdown bits takes time. */
+static void begin_change(struct model *model, uint32_t value, unsigned int status)
+{
+	uint32_t changed = value ^ model->bar[CC];
+	uint64_t ms = status & SHUT_DOWN ? model_settings.shutdown_ms : model_settings.reset_ms;
+
+	if (!(changed & (1 | 3 << 14)))
+		return;
+	if (changed & value & 1 && pci_clock_ns() < model->settles_ns)
+		model_abort("the controller was enabled before its reset had ended");
+	model->old_status = status & SHUT_DOWN ? READY | SHUTTING_DOWN : model->status & READY;
+	model->settles_ns = pci_clock_ns() + ms * 1000000;
+	if (status & SHUT_DOWN) {
+		model_check_resident(model);
+		model_log(model, "shutdown", 0);
+	} else if (!(value & 1)) {
+		model->disabled_ns = pci_clock_ns();
+		model->hmb_pieces = 0;
+	}
 }
 
 static __attribute__((noinline)) void configure(struct model *model, uint32_t value)
@@ -163,14 +209,17 @@ static __attribute__((noinline)) void configure(struct model *model, uint32_t va
 	if (value & 1 && !(model->bar[CC] & 1)) {
 		memset(model->sq, 0, sizeof(model->sq));
 		memset(model->cq, 0, sizeof(model->cq));
-		model->sq[0] = admin_ring(model, 0x28);
-		model->cq[0] = admin_ring(model, 0x30);
+		model->sq[0] = admin_ring(model, 0x28, 64);
+		model->cq[0] = admin_ring(model, 0x30, 16);
+		model->enabled_ns = pci_clock_ns() + model_settings.reset_ms * UINT64_C(1000000);
+		model_log(model, "enabled", 0);
 		if (model_has_fault(model, "never-ready"))
 			status = 0;
 	}
 	for (unsigned int queue = 1; status & SHUT_DOWN && queue <= MODEL_QUEUES; queue++)
 		if (model->cq[queue].size)
 			model_abort("shutdown with an I/O queue left");
+	begin_change(model, value, status);
 	model->bar[CC] = value;
 	atomic_store_explicit(&model->status, status, RELAXED);
 }

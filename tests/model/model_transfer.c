@@ -25,6 +25,8 @@ bool model_walk_prps(const struct prp_walk *walk, uint64_t prp1, uint64_t prp2, 
 		if (!entry || *entry % PAGE)
 			return false;
 		list += 8;
+		if (!(list % PAGE) && model_settings.chains_at_page_end && prp2 % PAGE)
+			return false;
 		if (!(list % PAGE) && bytes > PAGE) {
 			list = *entry;
 			continue;

@@ -80,10 +80,37 @@ static void ranges_at_the_ends_of_the_address_space_do_not_overflow(void **state
 	iova_destroy(&allocator);
 }
 
+static void excluded_pages_are_never_handed_out(void **state)
+{
+	(void)state;
+	for (int round = 0; round < 200; round++) {
+		struct iova_allocator allocator = { 0 };
+		enum page pages[PAGES] = { RESERVED };
+
+		assert_true(iova_add_range(&allocator, 0, PAGES * SMALL_PAGE - 1));
+		mark(pages, MIB / SMALL_PAGE, PAGES - MIB / SMALL_PAGE, AVAILABLE);
+		for (int window = 0; window < 12; window++) {
+			uint64_t first = random_below((PAGES - 300) * SMALL_PAGE);
+			uint64_t last = first + random_below(UINT64_C(2) << random_below(20));
+
+			assert_true(iova_exclude(&allocator, first, last));
+			mark(pages, first / SMALL_PAGE, last / SMALL_PAGE - first / SMALL_PAGE + 1,
+			     RESERVED);
+		}
+		for (uint64_t page = 0; page < PAGES; page++)
+			if (pages[page] == AVAILABLE)
+				assert_int_equal(iova_allocate(&allocator, SMALL_PAGE, SMALL_PAGE),
+						 page * SMALL_PAGE);
+		assert_int_equal(iova_free_bytes(&allocator), 0);
+		iova_destroy(&allocator);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(allocation_matches_a_page_map),
+		cmocka_unit_test(excluded_pages_are_never_handed_out),
 		cmocka_unit_test(ranges_at_the_ends_of_the_address_space_do_not_overflow),
 	};
 

@@ -1,0 +1,107 @@
+#include "controllers.h"
+
+#include "identity.h"
+#include "message.h"
+
+struct need {
+	const volatile struct thread_data *td; /* NULL once the job has ended */
+	struct pci_address address;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct need *needs; /* in the order of the jobs */
+static size_t need_count;
+/* By job index: whether a controller must not stay open across that job. */
+static bool interrupts[REAL_MAX_JOBS];
+static pid_t keeper;
+
+static void warn(const struct vn_error *cause)
+{
+	struct vn_error warning = *cause;
+
+	vn_error_name(&warning, "warning");
+	message_print(warning.text);
+}
+
+void controllers_keep_none(void)
+{
+	io_keep_controllers(false);
+	io_close_controllers(NULL, warn);
+}
+
+/* For a run that is interrupted between jobs. fio's own job data is gone by now. */
+static void at_exit(void)
+{
+	if (getpid() == keeper)
+		controllers_keep_none();
+}
+
+/*
+ * Another engine's job may run a command that wants the device. And a server's run ends without
+ * exit handlers, so nothing would shut the controller down if it were interrupted in that job.
+ */
+static bool may_interrupt(const struct thread_data *td)
+{
+	return td->io_ops != engine_ops && (is_backend || td->o.exec_prerun || td->o.exec_postrun ||
+					    !strcmp(td->o.ioengine, "exec"));
+}
+
+void controllers_keep(void)
+{
+	for (unsigned int i = 0; i < thread_number; i++)
+		interrupts[i] = may_interrupt(tnumber_to_td(i));
+	keeper = getpid();
+	io_keep_controllers(!atexit(at_exit));
+}
+
+bool controllers_expect(const struct thread_data *td, const struct io_plan *plan)
+{
+	pthread_mutex_lock(&lock);
+	struct need *more = realloc(needs, (need_count + plan->lane_count + 1) * sizeof(*more));
+
+	if (more)
+		needs = more;
+	for (unsigned int i = 0; more && i < plan->lane_count; i++)
+		needs[need_count++] = (struct need){ td, plan->lanes[i].probe->facts.address };
+	pthread_mutex_unlock(&lock);
+	return more;
+}
+
+static bool is_to_come(const volatile struct thread_data *td)
+{
+	return td && !td->terminate && td->runstate < TD_EXITED;
+}
+
+/* Whether nothing that interrupts is left to run before the job can start. */
+static bool comes_directly(const volatile struct thread_data *td)
+{
+	unsigned int first = td->thread_number - 1;
+
+	if (td->runstate != TD_NOT_CREATED)
+		return true;
+	while (first && !td->o.wait_for && !tnumber_to_td(first)->o.stonewall)
+		first--;
+	for (unsigned int i = 0; i < first; i++)
+		if (interrupts[i] && is_to_come(tnumber_to_td(i)))
+			return false;
+	return !(is_backend && td->o.start_delay);
+}
+
+static bool is_wanted(const struct pci_address *address)
+{
+	for (size_t i = 0; i < need_count; i++)
+		if (is_to_come(needs[i].td) && pci_address_equal(&needs[i].address, address) &&
+		    comes_directly(needs[i].td))
+			return true;
+	return false;
+}
+
+void controllers_review(const struct thread_data *ended)
+{
+	pthread_mutex_lock(&lock);
+	for (size_t i = 0; i < need_count; i++)
+		if (needs[i].td == ended)
+			needs[i].td = NULL;
+	io_close_controllers(is_wanted, warn);
+	pthread_mutex_unlock(&lock);
+}
