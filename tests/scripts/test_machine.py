@@ -57,6 +57,14 @@ def test_a_process_with_any_of_its_nodes_open_is_found(tree, node):
     assert usage.users(DRIVE) == [f"{tree.root}/dev/{node} is open in dd (process 99999999)"]
 
 
+def test_huge_pages_go_to_the_nearest_node_that_has_memory(tree):
+    tree.file("sys/devices/system/node/online", "0-1,4")
+    tree.file("sys/devices/system/node/node1/distance", "30 10 15")
+    for usable, expected in (("0-1,4", 1), ("0,4", 4), ("0", 0)):
+        tree.file("proc/self/status", f"Mems_allowed_list:\t{usable}")
+        assert DRIVE.memory_node == expected
+
+
 def test_a_partition_table_counts_as_data(tree):
     assert usage.contents(DRIVE) == []
     entry = struct.pack("<B3xB3xII", 0, 0x83, 64, 512)

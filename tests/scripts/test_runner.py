@@ -228,6 +228,21 @@ def test_each_binding_gets_lab_controllers_of_its_own():
     assert sorted(n for numbers in bindings.values() for n in numbers) == list(range(7))
 
 
+def test_a_sweep_of_the_depth_has_one_size_of_ring():
+    manifest = plan("5.7", scale="full")
+    drive = SimpleNamespace(place=lambda *_: [1], target=lambda *_: {})
+    drives = SimpleNamespace(of=lambda *_: [drive])
+    sections = [
+        options
+        for batch in Schedule(manifest).timed(manifest.points, [0])
+        for _, options in batch_jobs.sections(manifest, drives, batch_jobs.jobs_of(manifest, batch))
+        if options["ioengine"] == "vfio-nvme"
+    ]
+    depths = {int(options["iodepth"]) for options in sections}
+    assert len(depths) > 2
+    assert {options["queue_size_iodepth"] for options in sections} == {str(max(depths))}
+
+
 def test_contestants_share_cpus_and_logs_hold_a_million_iops_in_bounded_memory():
     manifest = plan("5.1", scale="full")
     drive = SimpleNamespace(near=[1, 2], far=[], target=lambda _: {})

@@ -30,7 +30,7 @@ def huge_page_sizes(device: Device, record: Journal, skipped: list[str]) -> list
     """Reserve a few pages of each size. Reasons for leaving something out go to `skipped`."""
     sizes = []
     for size, count in _HUGE_PAGES.items():
-        node = device.numa_node
+        node = device.memory_node
         if node is not None and not memory.pool_directory(size, node).exists():
             node = None
         if memory.reserve(record, size, node, count) >= count:
@@ -48,10 +48,16 @@ def through_vfio(device: Device, huge: list[str], skipped: list[str]) -> list[Va
         "iommufd": "devices" in nodes and sysfs.path("/dev/iommu").exists(),
     }
     skipped += [f"{name}: this kernel lacks it" for name, present in offered.items() if not present]
+    small = f"{os.sysconf('SC_PAGE_SIZE') >> 10}k"
+    if small != "4k":
+        skipped += [
+            f"{size} pages: no IOMMU entry has that size with {small} pages" for size in huge
+        ]
+        huge = []
     return [
         Variant(mode, backend, size)
         for backend in filter(offered.get, offered)
-        for size in ("4k", *huge)
+        for size in (small, *huge)
         for mode in _TRANSLATED_MODES
     ]
 

@@ -83,6 +83,11 @@ def _options(manifest: Manifest, job: Job) -> Options:
     options["randseed"] = str(zlib.crc32(seed.encode()))
     if job.point.uses_engine:
         options["stats_file"] = STATS
+        experiment = manifest.experiments[job.point.experiment]
+        if experiment.sweep == "iodepth":
+            # Rings that grew with the depth would be a second thing that the sweep changes.
+            deepest = max(jobfile.byte_count(str(value)) for value in experiment.values)
+            options.setdefault("queue_size_iodepth", str(deepest))
     if job.runtime and job.group.stretch != 1:
         options["runtime"] = f"{job.runtime * 1000:.0f}ms"
     if job.group.turns:

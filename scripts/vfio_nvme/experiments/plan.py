@@ -27,7 +27,7 @@ def resources(drives: Drives, *, may_write: bool) -> Resources:
     huge = sum(memory.free_pages(page) * memory.PAGE_BYTES[page] for page in ("2m", "1g"))
     widest = drives.widest()
     return Resources(
-        nodes=[drive.device.numa_node for drive in widest],
+        nodes=[drive.device.memory_node for drive in widest],
         block_bytes=max(drive.block_bytes for drive in drives.all),
         iommu=widest[0].device.iommu,
         cpus=len(os.sched_getaffinity(0)),

@@ -136,7 +136,10 @@ def _memory() -> Iterator[Check]:
 def _page_size() -> Check:
     size = os.sysconf("SC_PAGE_SIZE")
     detail = f"the kernel's pages have {size >> 10} KiB"
-    return _check("page size", size == 4096, detail, "boot a kernel with 4 KiB pages")
+    if size != 4096:
+        detail += "; the engine runs, but refuses jobs and series with dma_page_size=4k"
+    fix = "boot a kernel with 4 KiB pages if you need those"
+    return _check("page size", size == 4096, detail, fix, WARNING)
 
 
 def _physical_addresses(devices: Sequence[Device]) -> Iterator[Check]:

@@ -115,6 +115,17 @@ class Device:
         return node if node >= 0 else None
 
     @property
+    def memory_node(self) -> int | None:
+        """Where the engine puts its buffers: the nearest node that memory can come from."""
+        nodes = sysfs.path("/sys/devices/system/node")
+        status = sysfs.path("/proc/self/status")
+        usable = sysfs.cpu_list(sysfs.field(status, "Mems_allowed_list"))
+        online = sysfs.cpu_list(sysfs.read(nodes / "online"))
+        distances = map(int, (sysfs.read(nodes / f"node{self.numa_node}/distance") or "").split())
+        near = [pair for pair in zip(distances, online, strict=False) if pair[1] in usable]
+        return min(near)[1] if near and self.numa_node not in usable else self.numa_node
+
+    @property
     def emulated(self) -> bool:
         return sysfs.read(self.directory / "vendor") == _QEMU_VENDOR
 
