@@ -102,8 +102,8 @@ def test_it_is_the_kept_files_that_protect_memory_under_uio(guest):
 def test_sigkill_at_each_step_of_the_start_under_uio(guest):
     """Each run also starts from what the kill before it left."""
     bind(guest, NONE)
-    # The probe's admin queue, then the job's, its pool and its I/O queue.
-    for serial in range(4):
+    # The admin queue, then the job's pool and its I/O queue.
+    for serial in range(3):
         number = start_fio(guest, {"job": NONE}, **ENDLESS)
         shell(
             guest,
