@@ -36,6 +36,9 @@ class Machine:
     def fill(self, _):
         self.log.append("fill")
 
+    def prepare(self, experiment):
+        self.log.append(f"prepare {experiment}")
+
     def measure(self, batch, *, keep_failure):
         if failure := next(filter(None, map(self.fails, batch)), None):
             self.kept_failures += [point.key for point in points_of(batch)] * keep_failure
@@ -105,6 +108,17 @@ def test_a_real_drive_is_filled_once_and_trimmed_before_equally_long_writes(tmp_
             lengths.setdefault(group.round, set()).add(len(group.points) * group.stretch)
             state = None
     assert [lengths[number] for number in range(5)] == [{3}] * 5
+
+
+def test_an_experiment_that_prepares_the_drive_has_it_untouched_from_then_on(tmp_path):
+    manifest = plan("5.1", "5.3")
+    manifest.experiments["5.1"].keeps_drive = True
+    machine = Machine(tmp_path, manifest, noisy({})).work()
+    start = machine.log.index("prepare 5.1")
+    before, after = machine.log[:start], machine.log[start + 1 :]
+    assert {"trim", "fill"} <= {entry for entry in before if isinstance(entry, str)}
+    assert {(g.points[0].experiment, g.stretch) for (g,) in after} == {("5.1", 1)}
+    assert min(machine.counts().values()) == 5
 
 
 def test_the_seed_repeats_the_order(tmp_path):
