@@ -1,6 +1,5 @@
 """`cost --device`, run in the guest as a user would."""
 
-import json
 import shlex
 
 import pytest
@@ -13,6 +12,7 @@ from vfio_nvme.lab.spec import Controller, Namespace
 from vfio_nvme.run import manifest, raw
 
 WRITES, TRIMS, RESETS = "pci_nvme_write", "pci_nvme_dsm", "pci_nvme_mmio_start_success"
+PATIENCE = 900
 STATE = "cd /sys/bus/pci/devices/$DEVICE; readlink driver; cat iommu_group/type"
 VERIFIED = """
 [global]
@@ -57,13 +57,12 @@ def cost(share, job, *arguments):
     ("job", "cause"),
     [
         ("rw=randrw\nrwmixread=100", "serial lab0. Nothing was written"),
-        ("size=1g", "[a] cannot run on 0000:00:10.0: with size=1g it needs"),
         ("ioengine=io_uring\nzonemode=zbd", "[a] cannot run on the kernel's driver"),
     ],
 )
 def test_a_job_is_refused_before_the_drive_is_rebound_or_written(guest, share, job, cause):
     with guest.tracer.counting(WRITES, TRIMS, RESETS) as counts:
-        result = guest.run(cost(share, f"[a]\n{job}"))
+        result = guest.run(cost(share, f"[a]\n{job}", "--series=iommu=pt"), PATIENCE)
     assert (result.status, sum(counts.values()), (share / "run").exists()) == (2, 0, False)
     assert cause in result.stderr
 
@@ -72,7 +71,7 @@ def test_prepared_data_is_written_once_never_trimmed_and_verified_in_every_row(g
     before = shell(guest, STATE)
     arguments = ("--erase=lab0", "--prepare=fill", "--series=iommu.strict=0,iommu.strict=1")
     with guest.tracer.counting(WRITES, TRIMS) as counts:
-        shell(guest, cost(share, VERIFIED, *arguments, "--time-budget=1m", "--precision=50"), 300)
+        shell(guest, cost(share, VERIFIED, *arguments, "--time-budget=1s"), PATIENCE)
     assert counts == {WRITES: 256, TRIMS: 0}
     assert shell(guest, f"{STATE}; test ! -e /tmp/named") == before
 
@@ -85,4 +84,4 @@ def test_prepared_data_is_written_once_never_trimmed_and_verified_in_every_row(g
         assert 0 < sample.row["cpu_ns_per_io"] * sample.row["iops"] < 1.05e9
     assert "filename=/dev/ng0n1" in next((share / "run").glob("raw/*/job.fio")).read_text()
     assert "Kernel, io_uring_cmd" in output.text(Reading(run))
-    assert not json.loads((share / "run/manifest.json").read_text())["machines"]["host"]["filled"]
+    assert not run.manifest.machines["host"]["filled"]

@@ -10,7 +10,8 @@ import pytest
 from synthetic import tool, write_run
 from vfio_nvme import cli
 from vfio_nvme.cost import output, planning
-from vfio_nvme.experiments import budget, cpu_time
+from vfio_nvme.errors import UsageError
+from vfio_nvme.experiments import budget, cpu_time, own_jobs
 from vfio_nvme.experiments.schedule import Schedule
 from vfio_nvme.run import jobfile, raw
 
@@ -123,6 +124,25 @@ def test_a_job_that_cannot_run_is_refused_before_a_boot(capsys, tmp_path, lines,
     )
     assert (status, error.count("\n"), (tmp_path / "o").exists()) == (2, 1, False)
     assert cause in error
+
+
+@pytest.mark.parametrize(
+    ("lines", "cause"),
+    [
+        ("size=1g\noffset=1g", "with offset=1g and size=1g it needs 2.0 GiB"),
+        ("bssplit=512/50:4k/50", "bssplit=512/50:4k/50 is no multiple of the drive's 4096 B"),
+        ("rw=randtrim", "rw=randtrim trims, and the drive cannot"),
+    ],
+)
+def test_a_job_that_does_not_fit_the_drive_is_refused_without_any_io(tmp_path, lines, cause):
+    manifest, _, _ = plan(tmp_path, f"[a]\n{lines}", "--series=iommu=pt", devices=DRIVE)
+    device = SimpleNamespace(address="0000:01:00.0")
+    drive = SimpleNamespace(device=device, capacity=1 << 30, block_bytes=4096, trims=False)
+    batches = SimpleNamespace(
+        manifest=manifest, platform="host", drives=SimpleNamespace(all=[drive])
+    )
+    with pytest.raises(UsageError, match=rf"\[a\] cannot run on 0000:01:00.0: {cause}"):
+        own_jobs.require_runnable(batches, may_write=True)
 
 
 def test_concurrent_jobs_run_together_and_stonewalled_ones_take_turns(tmp_path):

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from .. import paths
+from ..amounts import time_span
 from ..arguments import percentage
 from ..errors import UsageError
 from ..experiments import adapting, budget, footprints, in_lab, job_reader, reproduce
@@ -202,13 +203,18 @@ def _allow(manifest: Manifest, seconds: float, timing: _Timing) -> None:
 
 
 def _fit_rounds(manifest: Manifest, seconds: float) -> None:
-    """Fewer rounds for a job that is slow to start, but enough for an interval."""
+    """As many of the fewest rounds as fit, but enough for an interval."""
     schedule = Schedule(manifest, dedicated=bool(manifest.lab))
     while (
         manifest.points[0].rounds > 2 and budget.total_seconds(schedule, manifest.points) > seconds
     ):
         for point in manifest.points:
             point.rounds -= 1
+    needed = budget.total_seconds(schedule, manifest.points)
+    if needed > manifest.choices["most_seconds"]:
+        experiment = manifest.experiments[EXPERIMENT]
+        more = f"An answer takes two rounds, or about {time_span(needed)}: more than the budget."
+        experiment.note = f"{experiment.note} {more}".strip()
 
 
 def _choices(options: argparse.Namespace) -> dict[str, object]:

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -107,6 +107,10 @@ def _measure(batches: BatchRunner, record: journal.Journal, request: Request, st
 
 def measure(directory: Path, manifest: Manifest, request: Request) -> None:
     start, engine = time.monotonic(), build.engine_directory()
+    if manifest.is_of_cost:
+        # Its fewest rounds were fitted to the budget, and an answer needs all of them.
+        seconds = min(request.precision_seconds, manifest.precision_seconds)
+        request = replace(request, time_budget=None, precision_seconds=seconds)
     dedicated = manifest.lab.get(request.platform, {}).get("bindings", {})
     with journal.restoring("reproduce --device") as record:
         drives = Drives(request.devices, record, dedicated)
