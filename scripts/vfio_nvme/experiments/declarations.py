@@ -13,6 +13,7 @@ from ..run import jobfile, metrics
 from ..run.jobfile import Options
 from ..run.manifest import PLOTS, Experiment, Panel, Point, Series
 from ..run.metrics import INSTRUCTIONS, WALL
+from ..run.rounds import FEWEST_TO_STOP
 from . import declaration_files as files
 from . import declared_jobs, sweeps
 from .control import controls
@@ -142,7 +143,7 @@ class Catalogue:
             ceilings = files.limits(scale["at_most"])
             limits = ceilings | jobfile.capped(limits, ceilings)
             fewest = min(fewest, int(scale["repeats"]))
-        elif not repeats and scale.get("precision"):
+        elif not repeats and scale.get("precision") and fewest >= FEWEST_TO_STOP:
             experiment.precision = declared.checked("precision", scale["precision"], percentage)
         experiment.clock = clock
         for each in experiment.panels.values():
