@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(fio-vfio-nvme VERSION 0.1.0 LANGUAGES C
+project(fio-vfio-nvme VERSION 0.2.0 LANGUAGES C
         DESCRIPTION "fio ioengine that measures what the IOMMU costs NVMe I/O")
 
 option(VFIO_NVME_TESTS "Also build the tests and benchmarks, with warnings as errors" OFF)

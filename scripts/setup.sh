@@ -84,3 +84,12 @@ require() {
 	"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
 		apt-get -qq -y --no-install-recommends install "${missing[@]}" >&2
 }
+
+# Usage: run_tool COMMAND [ARGUMENT...]. Only a run without --device needs the lab.
+run_tool() {
+	case " $* " in
+	*" --device"*) require build run ;;
+	*) require build run lab ;;
+	esac
+	exec "$(dirname "${BASH_SOURCE[0]}")/vfio-nvme" "$@"
+}
