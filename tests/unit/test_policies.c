@@ -61,7 +61,7 @@ static unsigned int exposed_slots(const struct traffic *traffic)
 	for (const struct request *request = traffic->requests; request < traffic->requests + DEPTH;
 	     request++)
 		in_use[request->buffer.slot] |= request->holder != OWNER;
-	for (iova_t iova = 0; iova < 12 * MIB; iova += SMALL_PAGE) {
+	for (iova_t iova = 4 * GIB; iova < 4 * GIB + 12 * MIB; iova += SMALL_PAGE) {
 		const char *host = reach(iova, true) ? reach(iova, true) : reach(iova, false);
 		uint64_t offset = (uintptr_t)host - (uintptr_t)traffic->pool.memory.host;
 
