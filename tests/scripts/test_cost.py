@@ -156,6 +156,12 @@ def test_concurrent_jobs_run_together_and_stonewalled_ones_take_turns(tmp_path):
     assert groups == {("aaa", True), ("bc", False), ("d", False)}
 
 
+def test_a_slow_job_gets_longer_rounds_and_so_do_those_beside_it(tmp_path):
+    _, experiment, options = plan(tmp_path, "[a]\n[b]\nrate_iops=100", "--series=iommu=pt")
+    assert {each["runtime"] for each in options.values()} == {"1000ms"}
+    assert [panel.metric for panel in experiment.panels.values()] == ["kiops", "mean"]
+
+
 def test_the_labs_drive_suits_the_job(tmp_path):
     def drive(lines):
         (guest,) = plan(tmp_path, f"[a]\n{lines}", "--series=static")[0].lab.values()
@@ -190,6 +196,8 @@ def test_cpu_time_is_what_the_jobs_cpus_did_not_idle_and_the_kernels_share_of_th
     # Idle for 1 s and waiting for 0.5 s; beside it, 0.3 s in the kernel and another program.
     sample("postrun", [5, 5, 5, 105, 55, 5, 5, 5], [95, 5, 15, 85, 5, 15, 15, 5])
     assert cpu_time.busy_cpus(tmp_path, "job0", {0}, 2) == pytest.approx((0.5 + 0.3) / 2)
+    sample("postrun", [5, 5, 5, 204, 5, 5, 5, 5], [5] * 8)
+    assert cpu_time.busy_cpus(tmp_path, "job0", {0}, 2) == 0
 
 
 def test_the_answer_has_two_tables_and_strict_against_lazy(tmp_path, capsys):

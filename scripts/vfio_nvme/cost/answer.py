@@ -38,7 +38,13 @@ def _cpu_time(rows: Sequence[Row]) -> Iterator[str]:
     """A drive that is the bottleneck hides the cost from throughput, but not from the CPU."""
     for row in rows:
         cpu, main = row.verdict(METRICS["cpu"]), row.verdict()
-        if cpu and main and cpu.kind in (BETTER, WORSE) and cpu.kind != main.kind:
+        if (
+            row.level(METRICS["cpu"])
+            and cpu
+            and main
+            and cpu.kind in (BETTER, WORSE)
+            and cpu.kind != main.kind
+        ):
             more = "more" if cpu.ratio.value > 1 else "less"
             yield f"{row.label} takes {phrases.size(cpu.ratio.value)} {more} CPU time for each I/O."
 

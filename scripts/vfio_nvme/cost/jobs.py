@@ -1,7 +1,7 @@
 """A user's job as `cost` runs it: confined to the drive under test, and cut into short rounds."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from ..experiments import estimates, fio_parser, option_kinds
@@ -121,9 +121,16 @@ def _own_length(options: Options) -> str:
     return ", ".join(given) or "no limit"
 
 
-def cut_into_rounds(job: Confined, pace: Pace) -> None:
+def cut_into_rounds(workload: Sequence[Confined], pace: Pace) -> None:
+    """Concurrent jobs get the same length, so that none runs on alone."""
+    seconds = max(_block_seconds(job.options, pace) for job in workload)
+    for job in workload:
+        _cut(job, seconds, pace)
+
+
+def _cut(job: Confined, seconds: float, pace: Pace) -> None:
     """The job's own length gives way to rounds, of which there are as many as are needed."""
-    options, seconds = job.options, _block_seconds(job.options, pace)
+    options = job.options
     checks_at_end = jobfile.verifies(options) and jobfile.writes(options)
     if checks_at_end and not jobfile.is_on(options, "time_based"):
         # A time limit would end it before it has read anything back.

@@ -117,6 +117,10 @@ def _notes(reading: Reading) -> Iterator[str]:
         yield f"{words.sentence_case(kind)}: {', '.join(jobs)}{some}: {reason.rstrip('.')}."
     if any(panel.workload for panel in experiment.panels.values()):
         yield "With the kernel's driver, concurrent jobs have one CPU time for all of their I/Os."
+    found = [row for job in experiment.panels for row in rows.of_job(reading, job)]
+    kernel = [row for row in found if reading.uses_kernel(row.point) and row.directions]
+    if any(row.level(METRICS["cpu"]) is None for row in kernel):
+        yield "Where a kernel row has no CPU time, the CPU was too seldom busy to measure it."
     yield from filter(None, [experiment.note, *experiment.differences])
 
 

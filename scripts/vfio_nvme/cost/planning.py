@@ -247,8 +247,8 @@ def manifest(options: argparse.Namespace, devices: Sequence[pci.Device]) -> Mani
     experiment.keeps_drive = experiment.cpu_time = True
     points = []
     for workload in workloads:
+        jobs.cut_into_rounds(workload, pace)
         for job in workload:
-            jobs.cut_into_rounds(job, pace)
             metric = "mean" if jobs.is_paced(job.options) else "kiops"
             together = workload[0].job.name if len(workload) > 1 else None
             experiment.panels[job.job.name] = Panel(_title(job), metric, together)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from ..analysis import intervals
 from ..analysis.reading import Reading
 from ..analysis.shortfalls import shortfalls
 from ..analysis.verdicts import Verdict
@@ -13,6 +14,7 @@ from ..run.metrics import DIRECTIONS, INSTRUCTIONS, INSTRUCTIONS_PER_IO, METRICS
 from .planning import EXPERIMENT
 
 LATENCIES = tuple(metrics.named(name) for name in ("median", "p99", "p99.9"))
+_FEWEST_SHARE = 0.75
 _BY_DIRECTION = (METRICS["kiops"], METRICS["bandwidth"], *LATENCIES, METRICS["mean"])
 
 
@@ -49,6 +51,11 @@ class Row:
         return self.reading.judgement.of(self.point, metric, self.baseline)
 
     def level(self, metric: Metric) -> float | None:
+        """None if many rounds lack the figure, since those that have it are then not typical."""
+        run = self.reading.run
+        having = len(intervals.values(run, self.point, metric))
+        if having < _FEWEST_SHARE * len(run.rounds(self.point)):
+            return None
         estimate = self.reading.level(self.point, metric)
         return estimate.value if estimate else None
 

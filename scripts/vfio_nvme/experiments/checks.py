@@ -28,7 +28,8 @@ def mismatches(point: Point, row: Row) -> Iterator[str]:
     asked: dict[str, object] = {key: options[key] for key in _REPORTED if key in options}
     if "dma_aliases" in options:
         asked["dma_aliases"] = jobfile.bytes_of(options, "dma_aliases")
-    asked["dma_page_size"] = jobfile.byte_count(jobfile.page_size(options))
+    if "dma_page_size" in options:
+        asked["dma_page_size"] = jobfile.byte_count(options["dma_page_size"])
     if options.get("iommu_mode") != "none":
         asked["iommu_domain"] = "translated"
     if not jobfile.submits_batches(options):

@@ -18,6 +18,8 @@ MEMORY = "/dev/shm"
 _MOMENTS = ("prerun", "postrun")
 _COLUMNS = ("user", "nice", "system", "idle", "iowait", "irq", "softirq", "steal")
 _UNUSED = ("idle", "iowait", "steal")
+# Each sample is rounded down to a tick of 10 ms.
+_FEWEST_TICKS = 3
 _IN_KERNEL = ("system", "irq", "softirq")
 
 
@@ -51,4 +53,6 @@ def busy_cpus(directory: Path, job: str, cpus: Collection[int], seconds: float) 
 
     own = sum(seconds - spent(cpu, _UNUSED) for cpu in cpus)
     others = sum(spent(cpu, _IN_KERNEL) for cpu in before.keys() & after.keys() - set(cpus))
-    return max(own + others, 0) / seconds if seconds else 0
+    never_idle = not any(spent(cpu, _UNUSED) for cpu in cpus)
+    resolved = never_idle or own + others >= _FEWEST_TICKS / os.sysconf("SC_CLK_TCK")
+    return (own + others) / seconds if seconds and resolved else 0

@@ -15,10 +15,9 @@ from .batch import BatchRunner
 from .drives import Drive
 from .schedule import grouped
 
-_BOUNDS = ("time_based", "runtime", "ramp_time", "numjobs")
+# No huge pages are reserved yet.
+_LEFT_OUT = ("time_based", "runtime", "ramp_time", "numjobs", "dma_page_size")
 _FEW = {"number_ios": "8"}
-# Any machine with an IOMMU can do this without huge pages.
-_PLAIN_MAPPING = {"dma_page_size": "4k"}
 
 
 def _misfits(options: Options, drive: Drive) -> Iterator[str]:
@@ -40,11 +39,11 @@ def _misfits(options: Options, drive: Drive) -> Iterator[str]:
 
 
 def _trial(point: Point) -> Point:
-    options = jobfile.without(point.options, _BOUNDS) | _FEW
+    options = jobfile.without(point.options, _LEFT_OUT) | _FEW
     if not jobfile.writes(options):
         # Its data may be yet to be prepared.
         options = {name: value for name, value in options.items() if not name.startswith("verify")}
-    return replace(point, options=options | (_PLAIN_MAPPING if point.uses_engine else {}))
+    return replace(point, options=options)
 
 
 def _require(batches: BatchRunner, trials: Sequence[Point], where: str) -> None:

@@ -83,7 +83,7 @@ def queues_for(batches: BatchRunner, teams: Sequence[Sequence[Point]]) -> int:
         trial.options["numjobs"] = str(count)
         if not _needs_huge_pages(trial):
             # The huge pages are just enough for the team, and not for copies of one member.
-            trial.options["dma_page_size"] = "4k"
+            trial.options.pop("dma_page_size", None)
         if not batches.try_out([trial]):
             return count
     return 1
