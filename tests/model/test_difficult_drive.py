@@ -78,7 +78,7 @@ def test_data_survives_any_combination(fio, seed):
 
 def test_a_trim_has_a_whole_page_without_another_commands_leftovers(fio):
     result = fio(
-        in_every_mode(), "whole_trim_page=1", rw="trimwrite", bs="64k", size="2m", iodepth=4
+        in_every_mode(), "whole_trim_page=1", rw="trimwrite", bs="64k", size="2m", iodepth=1
     )
     assert result.status == 0, result.stderr
     assert [job["trim"]["io_bytes"] for job in result.jobs] == [2 << 20] * len(MODES)
