@@ -77,8 +77,6 @@ static bool comes_directly(const volatile struct thread_data *td)
 {
 	unsigned int first = td->thread_number - 1;
 
-	if (td->runstate != TD_NOT_CREATED)
-		return true;
 	while (first && !td->o.wait_for && !tnumber_to_td(first)->o.stonewall)
 		first--;
 	for (unsigned int i = 0; i < first; i++)

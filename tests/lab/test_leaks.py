@@ -11,7 +11,7 @@ from vfio_nvme.soak.rig import PINNED_PAGES
 NONE = {"iommu_mode": "none", "filename": SECOND_DEVICE}
 KINDS = (
     {"iommu_mode": "static", "dma_page_size": "2m"},
-    {"iommu_mode": "strict", "map_batch": 1},
+    {"iommu_mode": "strict", "map_batch": 1, "iodepth_batch_submit": 2},
     {"iommu_mode": "lazy", "lazy_queue": "shared", "lazy_batch": 16},
     {"iommu_mode": "bounce", "jobs_per_queue": 2},
     NONE,
