@@ -113,8 +113,9 @@ def test_a_pulled_drive_is_named_and_the_run_resumes_when_it_is_back(guest, shar
     result = interrupted(guest, line, moment * seconds, lambda _: pulls.append(guest.start(pull)))
     assert guest.finish(pulls[0], 300).status == 0
     if result.status:
-        assert USED in result.stderr.splitlines()[-1], result.stderr
-        assert "/sys/bus/pci/rescan" in result.stderr.splitlines()[-1], result.stderr
+        last_message = result.stderr.rpartition("vfio-nvme: ")[2]
+        assert USED in last_message, result.stderr
+        assert "/sys/bus/pci/rescan" in last_message, result.stderr
     shell(guest, f"{TOOL} restore; {command(share, 'healthy', HEALTHY)} --dry-run", 600)
     shell(guest, f"echo 1 >/sys/bus/pci/rescan; lab-bind nvme '' {USED}", 300)
     shell(guest, printed_command(result, line), 600)
