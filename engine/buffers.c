@@ -27,7 +27,7 @@ void buffers_free(struct thread_data *td)
 	}
 }
 
-static void point_at_buffer(struct io_u *io_u)
+static inline void point_at_buffer(struct io_u *io_u)
 {
 	io_u->buf = io_u->xfer_buf = io_buffer(io_u->engine_data);
 	io_u->buf_filled_len = 0;
@@ -78,7 +78,8 @@ static NOINLINE int prepare(struct job *job, struct io_u *io_u)
 
 	if (io_u->ddir != DDIR_READ && io_u->ddir != DDIR_WRITE)
 		return 0;
-	enum io_op op = job_op_for(job, io_u);
+	enum io_op op =
+		io_u->ddir < (int)job->plain_ddirs ? (enum io_op)io_u->ddir : job_op_for(job, io_u);
 
 	/* The queue hook clears the mark. An io_u that fio requeued has its data already. */
 	if (!request->mark) {

@@ -23,26 +23,30 @@ static COLD void pass_on_error(struct job *job, const struct io_request *request
 	}
 }
 
-static NOINLINE int commit(struct thread_data *td, struct job *job)
+static ALWAYS_INLINE void stamp_issue_time(struct thread_data *td, struct io_request **request,
+					   struct io_request **end)
 {
-	unsigned int count = job->queued_count;
-	struct io_request **request = job->queued, **end = request + count;
-	struct timespec now;
-
-	job->queued_count = 0;
-	io_u_mark_submit(td, count);
-	io_submit(job->session, request, count);
-	if (!fio_fill_issue_time(td))
-		return 0;
-	fio_gettime(&now, NULL);
+	/* A replay times its delays from last_issue. */
+	fio_gettime(&td->last_issue, NULL);
 	do {
 		struct io_u *io_u = (*request)->owner;
 
-		io_u->issue_time = now;
+		io_u->issue_time = td->last_issue;
 		io_u_queued(td, io_u);
 	} while (++request < end);
-	/* A replay times its delays from this. */
-	td->last_issue = now;
+}
+
+static NOINLINE int commit(struct job *job)
+{
+	io_submit(job->session, job->queued, (unsigned int)(job->queued_end - job->queued));
+
+	struct io_request **request = job->queued, **end = job->queued_end;
+	struct thread_data *td = job->td;
+
+	job->queued_end = request;
+	io_u_mark_submit(td, (unsigned int)(end - request));
+	if (job->stamps)
+		stamp_issue_time(td, request, end);
 	return 0;
 }
 
@@ -51,16 +55,16 @@ int hook_commit(struct thread_data *td)
 {
 	struct job *job = td->io_ops_data;
 
-	return job->queued_count ? commit(td, job) : 0;
+	return job->queued_end != job->queued ? commit(job) : 0;
 }
 
 static enum fio_q_status flush_and_wait(struct job *job, struct io_request *request)
 {
 	/* fio commits what is queued, and comes back. */
-	if (job->queued_count)
+	if (job->queued_end != job->queued)
 		return FIO_Q_BUSY;
-	job->queued[job->queued_count++] = request;
-	commit(job->td, job);
+	*job->queued_end++ = request;
+	commit(job);
 	io_wait(job->session, request);
 	if (request->error)
 		pass_on_error(job, request);
@@ -83,7 +87,7 @@ static NOINLINE enum fio_q_status queue_unusual(struct job *job, struct io_u *io
 		append_redirect(job, io_u);
 	if (request->op == IO_FLUSH && must_wait_for_flush(job->td))
 		return flush_and_wait(job, request);
-	job->queued[job->queued_count++] = request;
+	*job->queued_end++ = request;
 	return FIO_Q_QUEUED;
 }
 
@@ -100,7 +104,7 @@ enum fio_q_status hook_queue(struct thread_data *td, struct io_u *io_u)
 	if (unlikely(ddir >= job->plain_ddirs))
 		return queue_unusual(job, io_u);
 	request->op = (uint8_t)ddir;
-	job->queued[job->queued_count++] = request;
+	*job->queued_end++ = request;
 	return FIO_Q_QUEUED;
 }
 

@@ -6,11 +6,10 @@
 
 struct job {
 	struct io_session *session;
-	struct io_request **queued; /* between the queue hook and the commit hook */
-	unsigned int queued_count;
+	struct io_request **queued, **queued_end; /* between the queue hook and the commit hook */
 	unsigned int plain_ddirs;   /* fio's directions below this are the driver's operations */
 	struct io_request **events; /* between the getevents hook and the event hook */
-	bool prepares, refills;
+	bool prepares, refills, stamps;
 
 	struct thread_data *td;
 	unsigned int io_u_count;

@@ -52,8 +52,10 @@ static int start(struct job *job, struct vn_error *error)
 		return -1;
 	const struct io_config *config = &job->plan.config;
 
+	job->stamps = fio_fill_issue_time(job->td);
 	job->plain_ddirs = count_plain_ddirs(job->td, config);
-	job->queued = cache_aligned_alloc(config->depth * sizeof(struct io_request *));
+	job->queued = job->queued_end =
+		cache_aligned_alloc(config->depth * sizeof(struct io_request *));
 	job->events = cache_aligned_alloc(config->depth * sizeof(struct io_request *));
 	job->reports = calloc(job->plan.lane_count + 1, sizeof(*job->reports));
 	if (!job->queued || !job->events || !job->reports)

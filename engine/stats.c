@@ -84,6 +84,7 @@ static void put_counters(FILE *line, const struct job *job, const struct io_repo
 	json_put_number(line, "max_stale_ns", report->dma.max_stale_ns);
 	json_put_number(line, "sq_doorbells", report->sq_doorbells);
 	json_put_number(line, "cq_doorbells", report->cq_doorbells);
+	json_put_number_if(line, report->cpu_ns_per_io, "cpu_ns_per_io", report->cpu_ns_per_io);
 	json_put_text(line, "failure", job->failure.code ? job->failure.text : NULL);
 	fputs("}\n", line);
 }

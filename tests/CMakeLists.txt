@@ -5,6 +5,8 @@ add_executable(isolation lab/isolation.c)
 target_link_libraries(isolation PRIVATE driver)
 add_executable(read-block "${PROJECT_SOURCE_DIR}/examples/read_block.c")
 target_link_libraries(read-block PRIVATE driver)
+add_executable(protection-speed speed/protection.c)
+target_link_libraries(protection-speed PRIVATE driver)
 add_library(broken-mapping MODULE lab/broken_mapping.c)
 
 # Only the plain model engine is optimised across files, as the engine that users load is.

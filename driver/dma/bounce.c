@@ -1,6 +1,7 @@
 /* The device reaches only a second pool, which stays mapped; data is copied through it. */
 #include <string.h>
 
+#include "base/clock.h"
 #include "dma/policy.h"
 
 struct bounce {
@@ -58,10 +59,10 @@ static int bounce_close(struct dma_mapper *mapper, struct vn_error *error)
 
 static void timed_copy(struct dma_mapper *mapper, void *to, const void *from, size_t bytes)
 {
-	uint64_t start = now_ns();
+	uint64_t start = fast_ns();
 
 	memcpy(to, from, bytes);
-	mapper->counters.copy_ns += now_ns() - start;
+	mapper->counters.copy_ns += ns_between(start, fast_ns());
 }
 
 static int bounce_map(struct dma_mapper *mapper, struct dma_buffer *list, struct vn_error *error)

@@ -1,8 +1,8 @@
 /* Finished mappings that wait to be unmapped, bounded in count and in time. */
 #pragma once
 
-#include <pthread.h>
-
+#include "base/clock.h"
+#include "base/lock.h"
 #include "base/service.h"
 #include "dma/iova_ring.h"
 
@@ -17,7 +17,7 @@ struct flush_member {
 };
 
 struct flush_queue {
-	pthread_mutex_t lock;
+	struct lock lock;
 	uint32_t buffers, batch;
 	unsigned int paused; /* members */
 	uint64_t timeout_ns;
@@ -37,6 +37,48 @@ void flush_queue_leave(struct flush_member *member);
 /* The time that a member is paused does not count as time that its mappings have waited. */
 void flush_queue_set_paused(struct flush_member *member, bool paused);
 
-/* These two need the lock. Adding flushes the queue if that reaches a bound. */
-void flush_queue_add(struct flush_member *member, struct dma_mapping *mapping);
-void flush_queue_take_back(struct flush_member *member, struct dma_mapping *mapping);
+/* Everything below needs the lock. */
+void flush_queue_flush(struct flush_queue *queue);
+
+static inline void flush_member_unlink(struct flush_member *member,
+				       const struct dma_mapping *mapping)
+{
+	*(mapping->older ? &mapping->older->newer : &member->oldest) = mapping->newer;
+	*(mapping->newer ? &mapping->newer->older : &member->newest) = mapping->older;
+	member->queue->buffers -= mapping->buffers;
+}
+
+static inline void flush_member_note_age(struct flush_member *member, uint64_t since_ns)
+{
+	struct dma_counters *counters = &member->ring.mapper.counters;
+
+	counters->max_stale_ns = larger(counters->max_stale_ns, ns_between(since_ns, fast_ns()));
+}
+
+/* Flushes the queue if this reaches one of its bounds. */
+static inline void flush_queue_add(struct flush_member *member, struct dma_mapping *mapping)
+{
+	struct flush_queue *queue = member->queue;
+	uint64_t now = fast_ns();
+
+	mapping->state = DMA_MAPPING_STALE;
+	mapping->stale_since_ns = now;
+	mapping->older = member->newest;
+	mapping->newer = NULL;
+	*(member->newest ? &member->newest->newer : &member->oldest) = mapping;
+	member->newest = mapping;
+	queue->buffers += mapping->buffers;
+	/* A busy job does not wait for the service thread to get a CPU. */
+	if (queue->buffers >= queue->batch ||
+	    now >= member->oldest->stale_since_ns + queue->timeout_ns)
+		flush_queue_flush(queue);
+}
+
+static inline void flush_queue_take_back(struct flush_member *member, struct dma_mapping *mapping)
+{
+	/* The oldest mapping has been stale the longest, so no other can raise max_stale_ns. */
+	if (mapping == member->oldest)
+		flush_member_note_age(member, mapping->stale_since_ns);
+	flush_member_unlink(member, mapping);
+	mapping->state = DMA_MAPPING_LIVE;
+}

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/clock.h"
+
 /* Slots are aligned to their size, as the kernel aligns the IOVAs of its own drivers. */
 static uint64_t slot_bytes(const struct dma_settings *settings, const struct dma_pool_shape *shape)
 {
@@ -62,11 +64,6 @@ int iova_ring_close(struct iova_ring *ring, struct vn_error *error)
 	return result;
 }
 
-static iova_t iova_of(const struct iova_ring *ring, const struct dma_mapping *mapping)
-{
-	return ring->base + ((uint64_t)(mapping - ring->mappings) << ring->slot_shift);
-}
-
 struct dma_buffer *dma_sort_for_runs(const struct iova_ring *ring, struct dma_buffer *list)
 {
 	struct dma_buffer *heads[2] = { NULL, NULL };
@@ -88,19 +85,14 @@ struct dma_buffer *dma_sort_for_runs(const struct iova_ring *ring, struct dma_bu
 struct dma_run dma_take_run(const struct iova_ring *ring, struct dma_buffer **list)
 {
 	struct dma_buffer *first = *list, *last = first;
-	struct dma_run run = { .first = first,
-			       .host = first->host -
-				       ((uintptr_t)first->host & (base_page_size - 1)),
-			       .buffers = 1 };
+	uint16_t count = 1;
 
-	for (; run.buffers < ring->mapper.settings.max_run && last->next &&
+	for (; count < ring->mapper.settings.max_run && last->next &&
 	       last->next->slot == last->slot + 1 && last->next->access == last->access;
-	     run.buffers++)
+	     count++)
 		last = last->next;
-	run.bytes =
-		(uint32_t)align_up((uint64_t)(last->host - run.host) + last->bytes, base_page_size);
 	*list = last->next;
-	return run;
+	return dma_run_of(first, last, count);
 }
 
 struct dma_mapping *iova_ring_claim(struct iova_ring *ring, const struct dma_run *run)
@@ -113,6 +105,8 @@ struct dma_mapping *iova_ring_claim(struct iova_ring *ring, const struct dma_run
 			ring->cursor = 0;
 	} while (mapping->state != DMA_MAPPING_FREE);
 	*mapping = (struct dma_mapping){ .host = run->host,
+					 .iova = ring->base + ((uint64_t)(mapping - ring->mappings)
+							       << ring->slot_shift),
 					 .bytes = run->bytes,
 					 .state = DMA_MAPPING_LIVE,
 					 .access = (uint8_t)run->first->access };
@@ -122,45 +116,31 @@ struct dma_mapping *iova_ring_claim(struct iova_ring *ring, const struct dma_run
 int iova_ring_map(struct iova_ring *ring, const struct dma_mapping *mapping, struct vn_error *error)
 {
 	struct dma_mapper *mapper = &ring->mapper;
-	uint64_t start = now_ns();
-	int result = iommu_map(mapper->device.space, mapping->host, iova_of(ring, mapping),
-			       mapping->bytes, (enum iommu_access)mapping->access, error);
+	uint64_t start = fast_ns();
+	int result = iommu_map(mapper->device.space, mapping->host, mapping->iova, mapping->bytes,
+			       (enum iommu_access)mapping->access, error);
 
-	mapper->counters.map_ns += now_ns() - start;
+	mapper->counters.map_ns += ns_between(start, fast_ns());
 	mapper->counters.maps++;
 	return result;
-}
-
-void iova_ring_assign(const struct iova_ring *ring, struct dma_mapping *mapping,
-		      const struct dma_run *run)
-{
-	struct dma_buffer *buffer = run->first;
-	iova_t iova = iova_of(ring, mapping);
-
-	mapping->buffers = mapping->unfinished = run->buffers;
-	for (uint16_t i = 0; i < run->buffers; i++, buffer = buffer->next) {
-		buffer->mapping = mapping;
-		buffer->addrs =
-			(struct dma_addrs){ .start = iova + (uint64_t)(buffer->host - run->host) };
-	}
 }
 
 int iova_ring_unmap(struct iova_ring *ring, struct dma_mapping *first, struct dma_mapping *last,
 		    struct vn_error *error)
 {
 	struct dma_mapper *mapper = &ring->mapper;
-	iova_t iova = iova_of(ring, first);
+	iova_t iova = first->iova;
 	uint64_t mapped = 0;
 
 	for (struct dma_mapping *mapping = first; mapping <= last; mapping++) {
 		mapped += mapping->bytes;
 		mapping->state = DMA_MAPPING_FREE;
 	}
-	uint64_t start = now_ns();
-	int result = iommu_unmap(mapper->device.space, iova,
-				 iova_of(ring, last) + last->bytes - iova, mapped, error);
+	uint64_t start = fast_ns();
+	int result = iommu_unmap(mapper->device.space, iova, last->iova + last->bytes - iova,
+				 mapped, error);
 
-	mapper->counters.unmap_ns += now_ns() - start;
+	mapper->counters.unmap_ns += ns_between(start, fast_ns());
 	mapper->counters.unmaps++;
 	return result;
 }

@@ -11,14 +11,21 @@ enum dma_mapping_state {
 
 struct dma_mapping {
 	char *host;
+	iova_t iova;
 	uint32_t bytes;
 	uint16_t buffers, unfinished;
 	uint8_t state, access;
 	union {
-		struct dma_buffer *held; /* strict: its finished buffers */
-		uint64_t stale_since_ns; /* lazy */
+		/* strict: its finished buffers */
+		struct {
+			struct dma_buffer *held, *last_held;
+		};
+		/* lazy: its place in the flush queue */
+		struct {
+			struct dma_mapping *older, *newer;
+			uint64_t stale_since_ns;
+		};
 	};
-	struct dma_mapping *older, *newer; /* lazy: neighbours in the flush queue */
 };
 
 struct iova_ring {
@@ -37,6 +44,17 @@ struct dma_run {
 	uint16_t buffers;
 };
 
+static inline struct dma_run dma_run_of(struct dma_buffer *first, const struct dma_buffer *last,
+					uint16_t count)
+{
+	char *host = first->host - ((uintptr_t)first->host & (base_page_size - 1));
+
+	return (struct dma_run){ first, host,
+				 (uint32_t)align_up((uint64_t)(last->host - host) + last->bytes,
+						    base_page_size),
+				 count };
+}
+
 /* `finished` is how many buffers may stay mapped beyond those in use. */
 void iova_ring_footprint(const struct dma_settings *settings, const struct dma_pool_shape *shape,
 			 uint32_t finished, struct dma_footprint *footprint);
@@ -51,8 +69,19 @@ struct dma_run dma_take_run(const struct iova_ring *ring, struct dma_buffer **li
 struct dma_mapping *iova_ring_claim(struct iova_ring *ring, const struct dma_run *run);
 int iova_ring_map(struct iova_ring *ring, const struct dma_mapping *mapping,
 		  struct vn_error *error);
-void iova_ring_assign(const struct iova_ring *ring, struct dma_mapping *mapping,
-		      const struct dma_run *run);
+
+static inline void iova_ring_assign(struct dma_mapping *mapping, const struct dma_run *run)
+{
+	struct dma_buffer *buffer = run->first;
+	uint64_t host_to_iova = mapping->iova - (uintptr_t)run->host;
+
+	mapping->buffers = mapping->unfinished = run->buffers;
+	for (unsigned int left = run->buffers; left; left--, buffer = buffer->next) {
+		buffer->mapping = mapping;
+		buffer->addrs.pages = NULL;
+		buffer->addrs.start = (uintptr_t)buffer->host + host_to_iova;
+	}
+}
 
 /* Removes the mappings from `first` to `last` with one call, and frees their slots. */
 int iova_ring_unmap(struct iova_ring *ring, struct dma_mapping *first, struct dma_mapping *last,

@@ -5,7 +5,8 @@
 
 struct lazy {
 	struct flush_member member;
-	uint32_t *last_iova_slot; /* with lazy_reuse: where each slot of the pool was last mapped */
+	struct dma_mapping *
+		*last_mapping; /* with lazy_reuse: where each slot of the pool was last mapped */
 };
 
 static int lazy_footprint(const struct dma_settings *settings, const struct dma_pool_shape *shape,
@@ -32,9 +33,9 @@ static int lazy_open(struct dma_mapper *mapper, struct vn_error *error)
 	struct lazy *self = (struct lazy *)mapper;
 
 	if (mapper->settings.lazy_reuse) {
-		self->last_iova_slot =
-			calloc(mapper->pool->shape.slots, sizeof(*self->last_iova_slot));
-		if (!self->last_iova_slot)
+		self->last_mapping =
+			calloc(mapper->pool->shape.slots, sizeof(struct dma_mapping *));
+		if (!self->last_mapping)
 			return vn_out_of_memory(error);
 	}
 	if (iova_ring_open(&self->member.ring, mapper->settings.lazy_batch, error))
@@ -56,20 +57,19 @@ static int lazy_close(struct dma_mapper *mapper, struct vn_error *error)
 
 	if (self->member.queue)
 		flush_queue_leave(&self->member);
-	free(self->last_iova_slot);
+	free(self->last_mapping);
 	int result = iova_ring_close(&self->member.ring, error);
 	return pass_on_failure(&self->member, error) | result;
 }
 
 /* Only an exact match is reused, so the device never gains a page or a direction by it. */
-static struct dma_mapping *take_back(struct lazy *self, const struct dma_run *run)
+static inline struct dma_mapping *take_back(struct lazy *self, const struct dma_run *run)
 {
-	if (!self->last_iova_slot)
+	if (!self->last_mapping)
 		return NULL;
-	struct dma_mapping *mapping =
-		&self->member.ring.mappings[self->last_iova_slot[run->first->slot]];
+	struct dma_mapping *mapping = self->last_mapping[run->first->slot];
 
-	if (mapping->state != DMA_MAPPING_STALE || mapping->host != run->host ||
+	if (!mapping || mapping->state != DMA_MAPPING_STALE || mapping->host != run->host ||
 	    mapping->bytes != run->bytes || mapping->access != run->first->access)
 		return NULL;
 	flush_queue_take_back(&self->member, mapping);
@@ -83,25 +83,26 @@ static struct dma_mapping *map_afresh(struct lazy *self, const struct dma_run *r
 	struct iova_ring *ring = &self->member.ring;
 	struct dma_mapping *mapping = iova_ring_claim(ring, run);
 
-	pthread_mutex_unlock(&self->member.queue->lock);
+	lock_release(&self->member.queue->lock);
 	int result = iova_ring_map(ring, mapping, error);
-	pthread_mutex_lock(&self->member.queue->lock);
+	lock_acquire(&self->member.queue->lock);
 	if (result) {
 		mapping->state = DMA_MAPPING_FREE;
 		return NULL;
 	}
-	if (self->last_iova_slot)
-		self->last_iova_slot[run->first->slot] = (uint32_t)(mapping - ring->mappings);
+	if (self->last_mapping)
+		self->last_mapping[run->first->slot] = mapping;
 	return mapping;
 }
 
-static int lazy_map(struct dma_mapper *mapper, struct dma_buffer *list, struct vn_error *error)
+static NOINLINE int map_runs(struct dma_mapper *mapper, struct dma_buffer *list,
+			     struct vn_error *error)
 {
 	struct lazy *self = (struct lazy *)mapper;
 	struct iova_ring *ring = &self->member.ring;
 
 	list = dma_sort_for_runs(ring, list);
-	pthread_mutex_lock(&self->member.queue->lock);
+	lock_acquire(&self->member.queue->lock);
 	int result = pass_on_failure(&self->member, error);
 	while (list && !result) {
 		struct dma_run run = dma_take_run(ring, &list);
@@ -110,12 +111,30 @@ static int lazy_map(struct dma_mapper *mapper, struct dma_buffer *list, struct v
 		if (!mapping)
 			mapping = map_afresh(self, &run, error);
 		if (mapping)
-			iova_ring_assign(ring, mapping, &run);
+			iova_ring_assign(mapping, &run);
 		else
 			result = -1;
 	}
-	pthread_mutex_unlock(&self->member.queue->lock);
+	lock_release(&self->member.queue->lock);
 	return result;
+}
+
+/* A lone buffer whose mapping is still there needs no sorting into runs. */
+static int lazy_map(struct dma_mapper *mapper, struct dma_buffer *list, struct vn_error *error)
+{
+	struct lazy *self = (struct lazy *)mapper;
+	struct flush_queue *queue = self->member.queue;
+
+	if (list->next || !self->last_mapping)
+		return map_runs(mapper, list, error);
+	lock_acquire(&queue->lock);
+	struct dma_run run = dma_run_of(list, list, 1);
+	struct dma_mapping *mapping = self->member.failure.code ? NULL : take_back(self, &run);
+
+	if (likely(mapping))
+		iova_ring_assign(mapping, &run);
+	lock_release(&queue->lock);
+	return likely(mapping) ? 0 : map_runs(mapper, list, error);
 }
 
 static int lazy_release(struct dma_mapper *mapper, struct dma_buffer *buffer,
@@ -126,10 +145,10 @@ static int lazy_release(struct dma_mapper *mapper, struct dma_buffer *buffer,
 	(void)freed;
 	if (!buffer->mapping || --buffer->mapping->unfinished)
 		return 0;
-	pthread_mutex_lock(&member->queue->lock);
+	lock_acquire(&member->queue->lock);
 	flush_queue_add(member, buffer->mapping);
 	int result = pass_on_failure(member, error);
-	pthread_mutex_unlock(&member->queue->lock);
+	lock_release(&member->queue->lock);
 	return result;
 }
 

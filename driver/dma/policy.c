@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/clock.h"
+
 struct dma_mapper *dma_mapper_open(const struct dma_settings *settings, const struct dma_pool *pool,
 				   const struct dma_device *device, struct vn_error *error)
 {
@@ -15,6 +17,7 @@ struct dma_mapper *dma_mapper_open(const struct dma_settings *settings, const st
 	}
 	*mapper = (struct dma_mapper){ .settings = *settings, .pool = pool, .device = *device };
 	mapper->settings.policy = policy;
+	fast_clock_init();
 	if (!policy->open(mapper, error))
 		return mapper;
 	policy->close(mapper, &secondary);
@@ -31,6 +34,7 @@ int dma_mapper_close(struct dma_mapper *mapper, struct dma_counters *total, stru
 	total->map_ns += own->map_ns;
 	total->unmaps += own->unmaps;
 	total->unmap_ns += own->unmap_ns;
+	total->background_ns += own->background_ns;
 	total->copy_ns += own->copy_ns;
 	total->max_stale_ns = larger(total->max_stale_ns, own->max_stale_ns);
 	free(mapper);

@@ -28,6 +28,7 @@ struct dma_settings {
 
 struct dma_counters {
 	uint64_t maps, map_ns, unmaps, unmap_ns, copy_ns, max_stale_ns;
+	uint64_t background_ns; /* the part of unmap_ns that was on the service thread */
 };
 
 /* One policy at work on one pool for one device. The policy's own state follows it. */

@@ -33,7 +33,7 @@ static int strict_map(struct dma_mapper *mapper, struct dma_buffer *list, struct
 			mapping->state = DMA_MAPPING_FREE;
 			return -1;
 		}
-		iova_ring_assign(ring, mapping, &run);
+		iova_ring_assign(mapping, &run);
 	}
 	return 0;
 }
@@ -45,18 +45,12 @@ static int strict_release(struct dma_mapper *mapper, struct dma_buffer *buffer,
 
 	if (!mapping)
 		return 0;
-	/* A mapping cannot go in parts, so its buffers wait for the last of them. */
-	buffer->next = mapping->held;
-	mapping->held = buffer;
-	if (--mapping->unfinished) {
-		*freed = NULL;
+	/* A mapping cannot go in parts, so its buffers wait for the last of them, in order. */
+	*(mapping->held ? &mapping->last_held->next : &mapping->held) = buffer;
+	mapping->last_held = buffer;
+	*freed = --mapping->unfinished ? NULL : mapping->held;
+	if (!*freed)
 		return 0;
-	}
-	/* Back in the order in which they finished. */
-	for (*freed = NULL; (buffer = mapping->held); *freed = buffer) {
-		mapping->held = buffer->next;
-		buffer->next = *freed;
-	}
 	return iova_ring_unmap((struct iova_ring *)mapper, mapping, mapping, error);
 }
 

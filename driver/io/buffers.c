@@ -1,7 +1,5 @@
 #include "io/buffers.h"
 
-#include "io/failure.h"
-
 static bool host_protects(const struct io_lane *lane)
 {
 	return lane->plan.format.tagged &&
@@ -17,7 +15,7 @@ static struct nvme_blocks blocks_of(const struct io_request *request)
 				     request->bytes / block };
 }
 
-static NOINLINE void prepare_metadata(struct io_lane *lane, struct io_request *request)
+NOINLINE void prepare_metadata(struct io_lane *lane, struct io_request *request)
 {
 	struct nvme_blocks blocks = blocks_of(request);
 	struct vn_error error;
@@ -35,42 +33,6 @@ static NOINLINE void prepare_metadata(struct io_lane *lane, struct io_request *r
 		request->io.extras.metadata = dma_addrs_at(&request->metadata.addrs, 0);
 }
 
-/* One that has a buffer, and fits it. Any other needs no mapping, or is about to be refused. */
-static inline bool describe_buffer(struct io_lane *lane, struct io_request *request)
-{
-	bool fits = request->bytes - lane->plan.format.block_bytes < lane->buffer_spread;
-
-	request->data.access = fits ? lane->ops[request->op].nvme.access : 0;
-	request->data.bytes = (uint32_t)request->bytes;
-	return request->data.access;
-}
-
-void prepare_buffers(struct io_request *const *requests, unsigned int count)
-{
-	struct io_request *const *end = requests + count;
-	struct vn_error error;
-
-	/* Neighbours on one lane are one batch for its policy. */
-	do {
-		struct io_lane *lane = (*requests)->lane;
-		struct dma_buffer *batch, **link = &batch;
-
-		do {
-			struct io_request *request = *requests;
-
-			if (unlikely(!describe_buffer(lane, request)))
-				continue;
-			if (unlikely(lane->has_metadata))
-				prepare_metadata(lane, request);
-			*link = &request->data;
-			link = &request->data.next;
-		} while (++requests < end && (*requests)->lane == lane);
-		*link = NULL;
-		if (batch && unlikely(dma_map(lane->mapper, batch, &error)))
-			lane_stop_session(lane, &error);
-	} while (requests < end);
-}
-
 static NOINLINE void check_protection(struct io_request *request)
 {
 	const struct io_lane *lane = request->lane;
@@ -81,27 +43,17 @@ static NOINLINE void check_protection(struct io_request *request)
 			lane->plan.ns, &lane->session->plan->config.nvme.protection, &blocks);
 }
 
-void release_buffers(struct io_request *request)
+NOINLINE void finish_freed(struct io_lane *lane, struct dma_buffer *freed, bool failed)
 {
-	struct io_lane *lane = request->lane;
-	struct dma_buffer *freed;
-	struct vn_error error;
-	int failed = 0;
-
-	if (unlikely(!request->data.access)) {
-		request_finish(request);
-		return;
-	}
-	if (unlikely(lane->metadata_mapper))
-		failed = dma_release(lane->metadata_mapper, &request->metadata, &freed, &error);
-	failed |= dma_release(lane->mapper, &request->data, &freed, &error);
 	/* A buffer that is still mapped is safe to hand back only from a stopped controller. */
 	if (unlikely(failed))
-		lane_stop_controller(lane, &error);
+		lane_stop_controller(lane, &lane->dma_error);
 	for (; freed; freed = freed->next) {
-		request = container_of(freed, struct io_request, data);
+		struct io_request *request = container_of(freed, struct io_request, data);
+
 		if (unlikely(failed))
-			request_fail(request, error.code, "its buffer could not be unmapped");
+			request_fail(request, lane->dma_error.code,
+				     "its buffer could not be unmapped");
 		if (unlikely(lane->plan.format.tagged))
 			check_protection(request);
 		request_finish(request);

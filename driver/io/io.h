@@ -74,6 +74,9 @@ struct io_config {
 				      depth */
 	bool ring_at_submit; /* otherwise the doorbell waits for more requests, or an empty poll */
 	uint64_t timeout_ns;
+
+	bool measures_cpu; /* for the report; it costs a few system calls a second, and one for each
+			      interruption of a wait */
 };
 
 struct io_lane_plan {
@@ -139,7 +142,7 @@ struct io_request {
 
 	/* The driver's. */
 	uint16_t status;	/* of its first command that failed */
-	bool split;		/* `io` is the rest of it, and `parts` are at the device */
+	uint8_t detour;		/* enum request_detour */
 	bool listed;		/* is on its lane's list for attention */
 	uint64_t first_seen_ns; /* when a check for timeouts first saw its latest command, or 0 */
 	uint32_t parts;
@@ -217,7 +220,9 @@ struct io_report {
 	uint64_t sq_doorbells, cq_doorbells;
 	struct dma_counters dma;
 	uint64_t iommu_page_size; /* 0 if it cannot be known */
-	struct vn_error failure;  /* with a code of 0 if there was none */
+	/* Of the whole session, without waiting for the device; 0 if it cannot be known. */
+	uint64_t cpu_ns_per_io;
+	struct vn_error failure; /* with a code of 0 if there was none */
 };
 
 /* Frees a session that has nothing in flight, and fills in a report for each lane. */

@@ -49,7 +49,7 @@ static int open_mappers(struct io_lane *lane, struct vn_error *error)
 		dma_addrs_from(lane->mapper->resident, -(uintptr_t)session->pool.memory.host);
 	lane->prepares = lane->mapper->settings.policy->map || lane->plan.format.metadata_bytes ||
 			 (lane->plan.format.tagged && !plan->config.nvme.protection.by_controller);
-	lane->unless_it_prepares = lane->prepares ? NULL : lane;
+
 	lane->has_metadata = lane->plan.ns->metadata_bytes;
 	if (lane->prepares && plan->config.max_transfer >= lane->plan.format.block_bytes)
 		lane->buffer_spread = plan->config.max_transfer - lane->plan.format.block_bytes + 1;
@@ -102,6 +102,7 @@ static int open_lane(struct io_lane *lane, struct vn_error *error)
 		return -1;
 	lane->queue = &lane->qpair->queue;
 	lane->shared = config->jobs_per_queue > 1;
+	lane->detours = lane->prepares || lane->shared;
 	return 0;
 }
 
@@ -210,7 +211,11 @@ struct io_session *io_open(const struct io_plan *plan, void (*wake)(void *contex
 		(void)vn_out_of_memory(error);
 		return NULL;
 	}
+	fast_clock_init();
 	session->plan = plan;
+	session->polls = UINT8_MAX; /* so that the first poll starts the meter */
+	session->cpu.enabled = plan->config.measures_cpu;
+	session->cpu.sleeps_in_waits = plan->config.jobs_per_queue > 1;
 	session->wake = wake;
 	session->context = context;
 	session->until_doorbell = session->requests_per_doorbell =
@@ -227,14 +232,28 @@ struct io_session *io_open(const struct io_plan *plan, void (*wake)(void *contex
 	return session;
 }
 
+/* With the unmaps that the service thread did for the session. */
+static uint64_t cpu_ns_per_io(const struct io_session *session)
+{
+	uint64_t own = cpu_meter_ns_per_io(&session->cpu), background_ns = 0, ios = 0;
+
+	for (const struct io_lane *lane = session->lanes; lane < session->lanes_end; lane++) {
+		background_ns += lane->report.dma.background_ns;
+		ios += lane->report.ios;
+	}
+	return own && ios ? own + background_ns / ios : 0;
+}
+
 void io_close(struct io_session *session, struct io_report *reports)
 {
 	for (struct io_lane *lane = session->lanes; lane < session->lanes_end; lane++) {
 		close_lane(lane);
 		lane->report.ios += lane->whole_ios;
 		lane->report.commands += lane->whole_ios;
-		if (reports)
-			*reports++ = lane->report;
+	}
+	for (struct io_lane *lane = session->lanes; reports && lane < session->lanes_end; lane++) {
+		lane->report.cpu_ns_per_io = cpu_ns_per_io(session);
+		*reports++ = lane->report;
 	}
 	dma_pool_destroy(&session->pool);
 	dma_pool_destroy(&session->metadata_pool);
@@ -244,10 +263,14 @@ void io_close(struct io_session *session, struct io_report *reports)
 
 void io_set_paused(struct io_session *session, bool paused)
 {
+	if (paused)
+		cpu_meter_set_paused(session_meter(session), true);
 	for (struct io_lane *lane = session->lanes; lane < session->lanes_end; lane++) {
 		dma_set_paused(lane->mapper, paused);
 		dma_set_paused(lane->metadata_mapper, paused);
 	}
+	if (!paused)
+		cpu_meter_set_paused(session_meter(session), false);
 }
 
 struct io_lane *io_lane(struct io_session *session, unsigned int index)

@@ -3,8 +3,8 @@
 #include "io/timeouts.h"
 #include "nvme/health.h"
 
-static unsigned int take_finished(struct io_session *session, struct io_request **done,
-				  unsigned int count, unsigned int max)
+static inline unsigned int take_finished(struct io_session *session, struct io_request **done,
+					 unsigned int count, unsigned int max)
 {
 	while (count < max && session->finished.first)
 		done[count++] = request_list_take(&session->finished);
@@ -15,7 +15,7 @@ static unsigned int take_finished(struct io_session *session, struct io_request 
 static NOINLINE struct io_request *continue_splits(struct io_lane *lane, struct io_request *list)
 {
 	for (struct io_request **link = &list, *request; (request = *link);) {
-		if (!request->split) {
+		if (request->detour != DETOUR_SPLIT) {
 			link = &request->next;
 			continue;
 		}
@@ -29,18 +29,22 @@ static NOINLINE struct io_request *continue_splits(struct io_lane *lane, struct 
 }
 
 /* Ends a lane's turn: attends to its listed requests, and unlocks it. */
-static NOINLINE void settle(struct io_lane *lane)
+static NOINLINE void settle(struct io_lane *lane, bool empty_handed)
 {
 	struct io_request *request = lane->attention.first, *next;
 
 	request_list_clear(&lane->attention);
+	/* Another session's completions must not keep this one's commands waiting. */
+	if (empty_handed && !request)
+		nvme_queue_ring_sq_doorbell(lane->queue);
 	if (unlikely(lane->splits_in_waves))
 		request = continue_splits(lane, request);
 	/* System calls happen outside a shared queue's lock, and in the session that mapped. */
 	lane_unlock(lane);
 	for (; request; request = next) {
 		next = request->next;
-		release_buffers(request);
+		if (release_buffers(lane, request))
+			request_finish(request);
 	}
 }
 
@@ -64,13 +68,14 @@ static NOINLINE void lock_or_abandon(struct io_lane *lane)
 }
 
 /* Notes a completion for a request that cannot go straight back. It may be another session's. */
-static inline void account(struct io_request *request, uint16_t status)
+static NOINLINE void account(struct io_request *request, uint16_t status)
 {
 	if (unlikely(status) && !request->status)
 		request->status = status;
-	if (unlikely(request->split)) {
-		request->split = --request->parts || request->io.blocks;
-		if (request->listed || (request->split && !request->io.blocks))
+	if (request->detour == DETOUR_SPLIT) {
+		if (!--request->parts && !request->io.blocks)
+			request->detour = DETOUR_LANE;
+		else if (request->listed || !request->io.blocks)
 			return;
 	}
 	lane_add_for_attention(request->lane, request);
@@ -86,7 +91,8 @@ static ALWAYS_INLINE unsigned int reap(struct io_lane *lane, struct io_request *
 	if (!nvme_queue_peek(queue, &dw3)) {
 		/* A deferred doorbell waits no longer than until a poll finds nothing. */
 		nvme_queue_ring_sq_doorbell(queue);
-		return count;
+		if (!nvme_queue_peek(queue, &dw3))
+			return count;
 	}
 	do {
 		struct nvme_tracker *tracker = nvme_queue_find(queue, dw3);
@@ -99,15 +105,61 @@ static ALWAYS_INLINE unsigned int reap(struct io_lane *lane, struct io_request *
 
 		request->result = nvme_queue_result(queue);
 		nvme_queue_advance(queue, tracker);
-		if (likely(request->lane == lane->unless_it_prepares && !request->split &&
-			   !nvme_completion_status(dw3))) {
+		uint16_t status = nvme_completion_status(dw3);
+
+		if (likely(!(status | request->detour))) {
 			done[count++] = request;
+		} else if (!status && request->detour == DETOUR_LANE && request->lane == lane &&
+			   !(lane->shared && lane->prepares)) {
+			if (release_buffers(lane, request))
+				done[count++] = request;
+			else
+				max--;
 		} else {
 			max -= request->lane == lane;
-			account(request, nvme_completion_status(dw3));
+			account(request, status);
 		}
 	} while (count < max && nvme_queue_peek(queue, &dw3));
 	return count;
+}
+
+static inline bool has_work(struct io_lane *lane)
+{
+	uint32_t dw3;
+
+	lane_lock(lane);
+	bool found = lane->attention.first || nvme_queue_peek(lane->queue, &dw3);
+
+	if (!found)
+		nvme_queue_ring_sq_doorbell(lane->queue);
+	lane_unlock(lane);
+	return found;
+}
+
+/*
+ * Spins until a lane has something to take, and makes that lane the next: this is the idle time.
+ * Returns false if all that is in flight has been `taken` already.
+ */
+static NOINLINE bool wait_for_work(struct io_session *session, unsigned int taken)
+{
+	struct io_lane *lane = session->next_lane;
+	struct cpu_meter *meter = &session->cpu;
+
+	if (taken == session->in_flight)
+		return false;
+
+	cpu_meter_begin_wait(meter);
+	if (meter->enabled)
+		session_meter(session);
+	do {
+		cpu_meter_spin(meter);
+		if (unlikely(!++session->polls))
+			io_check_health(session);
+		lane = lane->next;
+	} while (!has_work(lane));
+	cpu_meter_end_wait(meter);
+	session->next_lane = lane;
+	return true;
 }
 
 unsigned int io_poll(struct io_session *session, struct io_request **done, unsigned int min,
@@ -128,19 +180,16 @@ unsigned int io_poll(struct io_session *session, struct io_request **done, unsig
 		if (unlikely(lane->shared))
 			lock_or_abandon(lane);
 		count = reap(lane, done, count, max);
-		if (unlikely(lane->shared || lane->attention.first)) {
-			/* Another session's completions must not keep this one's commands waiting.
-			 */
-			if (!count && !lane->attention.first)
-				nvme_queue_ring_sq_doorbell(lane->queue);
-			settle(lane);
+		if (unlikely(lane->detours || lane->attention.first)) {
+			if (lane->shared || lane->attention.first)
+				settle(lane, !count);
 			count = take_finished(session, done, count, max);
 		}
-		if (unlikely(!++session->polls)) {
+		if (unlikely(!++session->polls))
 			io_check_health(session);
-			min = (unsigned int)smaller(min, session->in_flight);
-		}
-		if (count >= min && (count || lane->next == session->lanes))
+		if (likely(count >= min && (count || lane->next == session->lanes)))
+			break;
+		if (min && !wait_for_work(session, count))
 			break;
 	}
 out:

@@ -4,8 +4,16 @@
 #include <stdalign.h>
 
 #include "base/divisor.h"
+#include "io/cpu_meter.h"
 #include "io/device.h"
 #include "io/io.h"
+
+/* Why a request needs more than its completion to be finished. */
+enum request_detour {
+	DETOUR_NONE,
+	DETOUR_LANE,  /* its lane `detours` */
+	DETOUR_SPLIT, /* `io` is the rest of it, and `parts` are at the device */
+};
 
 struct request_list {
 	struct io_request *first, **end;
@@ -28,9 +36,10 @@ struct io_lane {
 	bool has_metadata, shared, abandoned;
 	/* A buffer holds from one block up to less than this many bytes more. 0 maps no buffer. */
 	uint64_t buffer_spread;
-	const struct io_lane *unless_it_prepares; /* the lane itself, or NULL */
-	struct io_lane *next;			  /* in a circle */
-	uint64_t whole_ios; /* that took one command; the report counts the others */
+	bool detours; /* it prepares or is shared, so no request is finished with its completion
+			 alone */
+	struct io_lane *next; /* in a circle */
+	uint64_t whole_ios;   /* that took one command; the report counts the others */
 
 	/* Completed requests, and split ones with room for a part. Under a shared queue's lock. */
 	struct request_list attention;
@@ -42,6 +51,7 @@ struct io_lane {
 	struct nvme_listener listener;
 	struct io_lane_plan plan;
 	struct io_report report;
+	struct vn_error dma_error; /* here, to keep it off the stack of every I/O */
 };
 
 struct io_session {
@@ -57,6 +67,7 @@ struct io_session {
 	struct io_request *requests;
 	struct dma_pool pool, metadata_pool;
 	uint64_t next_timeout_check_ns;
+	struct cpu_meter cpu;
 	int failure_code;
 	void (*wake)(void *context, int code);
 	void *context;
@@ -86,6 +97,18 @@ static inline struct io_request *request_list_take(struct request_list *list)
 	if (request && !(list->first = request->next))
 		list->end = &list->first;
 	return request;
+}
+
+/* The session's meter, with its count of I/Os brought up to date. */
+static inline struct cpu_meter *session_meter(struct io_session *session)
+{
+	uint64_t ios = 0;
+
+	for (const struct io_lane *lane = session->lanes; lane < session->lanes_end; lane++)
+		ios += lane->whole_ios + lane->report.ios;
+	/* Flushes are in flight too, but are not I/Os. */
+	session->cpu.ios = larger(session->cpu.ios, ios - smaller(ios, session->in_flight));
+	return &session->cpu;
 }
 
 static inline void lane_count_doorbells(struct io_lane *lane)

@@ -52,6 +52,22 @@ static const char *describe_unusual(struct io_request *request)
 	return problem;
 }
 
+/* Keeps one shared queue locked at a time, for as long as the requests are for it. */
+static NOINLINE void switch_lock(struct io_session *session, struct io_lane *lane)
+{
+	if (session->locked)
+		lane_unlock(session->locked);
+	session->locked = lane;
+	if (lane)
+		lane_lock(lane);
+}
+
+static inline void hold_lock(struct io_lane *lane)
+{
+	if (lane->shared && lane != lane->session->locked)
+		switch_lock(lane->session, lane);
+}
+
 /* For what is not one valid range that fits one command: splits, flushes, lists and mistakes. */
 static NOINLINE void post_unusual(struct io_request *request)
 {
@@ -59,6 +75,7 @@ static NOINLINE void post_unusual(struct io_request *request)
 	const char *problem = describe_unusual(request);
 	int stopped = lane->session->failure_code;
 
+	hold_lock(lane);
 	*(request->op == IO_FLUSH ? &lane->report.flushes : &lane->report.ios) += 1;
 	if (problem || stopped) {
 		request_fail(request, problem ? EINVAL : stopped,
@@ -72,7 +89,7 @@ static NOINLINE void post_unusual(struct io_request *request)
 	}
 	request->io.data = lane->prepares ? &request->data.addrs : &lane->pool_addrs;
 	request->io.data_offset = lane->prepares ? 0 : (uintptr_t)request->data.host;
-	request->split = true;
+	request->detour = DETOUR_SPLIT;
 	request->parts = 0;
 	lane_post_parts(lane, request);
 }
@@ -85,31 +102,28 @@ static ALWAYS_INLINE void post(struct io_lane *lane, struct io_request *request)
 	const struct dma_addrs *addrs = &lane->pool_addrs;
 	uint64_t offset = (uintptr_t)request->data.host;
 
+	/* Otherwise GCC works the address out again for each field. */
+	__asm__("" : "+r"(op));
 	request->error = 0;
 	request->status = 0;
-	request->split = request->listed = false;
+	request->detour = DETOUR_NONE;
+	request->listed = false;
 	request->first_seen_ns = 0;
 	if (unlikely(range.blocks - 1 >= op->max_blocks ||
 		     range.lba > lane->plan.format.blocks - range.blocks)) {
 		post_unusual(request);
 		return;
 	}
-	if (unlikely(lane->prepares)) {
-		addrs = &request->data.addrs;
-		offset = 0;
+	if (unlikely(lane->detours)) {
+		request->detour = DETOUR_LANE;
+		hold_lock(lane);
+		if (lane->prepares) {
+			addrs = &request->data.addrs;
+			offset = 0;
+		}
 	}
 	lane->whole_ios++;
 	nvme_io_post(lane->queue, &op->nvme, range, addrs, offset, &request->io.extras, request);
-}
-
-/* Keeps one shared queue locked at a time, for as long as the requests are for it. */
-static NOINLINE void switch_lock(struct io_session *session, struct io_lane *lane)
-{
-	if (session->locked)
-		lane_unlock(session->locked);
-	session->locked = lane;
-	if (lane)
-		lane_lock(lane);
 }
 
 void io_ring(struct io_session *session)
@@ -127,18 +141,15 @@ void io_submit(struct io_session *session, struct io_request *const *requests, u
 	struct io_request *const *end = requests + count;
 
 	session->in_flight += count;
-	session->until_doorbell -= (int)count;
+
 	if (unlikely(session->prepares))
 		prepare_buffers(requests, count);
 	do {
-		struct io_lane *lane = (*requests)->lane;
-
-		if (unlikely(lane->shared) && lane != session->locked)
-			switch_lock(session, lane);
-		post(lane, *requests);
+		post((*requests)->lane, *requests);
 	} while (++requests < end);
 	if (unlikely(session->locked))
 		switch_lock(session, NULL);
+	session->until_doorbell -= (int)count;
 	if (unlikely(session->until_doorbell <= 0))
 		io_ring(session);
 }

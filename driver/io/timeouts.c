@@ -37,9 +37,9 @@ void lane_abandon(struct io_lane *lane, const struct vn_error *cause)
 			lane_add_for_attention(lane, request);
 	}
 	for (request = lane->attention.first; request; request = request->next) {
-		if (request->split && request->io.blocks)
+		if (request->detour == DETOUR_SPLIT && request->io.blocks)
 			request_fail(request, cause->code, "the controller was stopped");
-		request->split = false;
+		request->detour = DETOUR_LANE;
 	}
 	lane_unlock(lane);
 	lane->abandoned = true;
@@ -104,6 +104,7 @@ void io_check_health(struct io_session *session)
 		else if (due)
 			check_timeouts(lane, now);
 	}
+	cpu_meter_offer(session_meter(session), due);
 	if (due)
 		session->next_timeout_check_ns =
 			now + smaller(session->plan->config.timeout_ns / 4, MAX_INTERVAL_NS);

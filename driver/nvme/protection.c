@@ -1,11 +1,7 @@
 #include "nvme/protection.h"
 
-#include <pthread.h>
-
+#include "nvme/crc.h"
 #include "nvme/spec.h"
-
-#define T10_DIF_POLYNOMIAL 0x8bb7
-#define NVME_POLYNOMIAL_REFLECTED UINT64_C(0x9a6c9329ac4bc9b5)
 
 #define STATUS_GUARD 0x282
 #define STATUS_APPLICATION_TAG 0x283
@@ -17,43 +13,6 @@ struct tuple {
 	uint8_t *guard, *application, *reference;
 	unsigned int guard_bytes, reference_bytes;
 };
-
-static pthread_once_t tables_made = PTHREAD_ONCE_INIT;
-static uint16_t table16[256];
-static uint64_t table64[256];
-
-static void make_tables(void)
-{
-	for (unsigned int byte = 0; byte < 256; byte++) {
-		uint16_t narrow = (uint16_t)(byte << 8);
-		uint64_t wide = byte;
-
-		for (int bit = 0; bit < 8; bit++) {
-			narrow = (uint16_t)(narrow << 1 ^
-					    (narrow & 0x8000 ? T10_DIF_POLYNOMIAL : 0));
-			wide = wide >> 1 ^ (wide & 1 ? NVME_POLYNOMIAL_REFLECTED : 0);
-		}
-		table16[byte] = narrow;
-		table64[byte] = wide;
-	}
-}
-
-uint16_t nvme_crc16(uint16_t crc, const uint8_t *data, uint64_t bytes)
-{
-	pthread_once(&tables_made, make_tables);
-	for (uint64_t i = 0; i < bytes; i++)
-		crc = (uint16_t)(crc << 8 ^ table16[crc >> 8 ^ data[i]]);
-	return crc;
-}
-
-uint64_t nvme_crc64(uint64_t crc, const uint8_t *data, uint64_t bytes)
-{
-	pthread_once(&tables_made, make_tables);
-	crc = ~crc;
-	for (uint64_t i = 0; i < bytes; i++)
-		crc = crc >> 8 ^ table64[(crc ^ data[i]) & 0xff];
-	return ~crc;
-}
 
 static void put_big_endian(uint8_t *field, unsigned int bytes, uint64_t value)
 {

@@ -25,7 +25,3 @@ void nvme_protect(const struct nvme_namespace *ns, const struct nvme_protection 
 uint16_t nvme_check_protection(const struct nvme_namespace *ns,
 			       const struct nvme_protection *protection,
 			       const struct nvme_blocks *blocks);
-
-/* Each continues from an earlier result; start with 0. */
-uint16_t nvme_crc16(uint16_t crc, const uint8_t *data, uint64_t bytes);
-uint64_t nvme_crc64(uint64_t crc, const uint8_t *data, uint64_t bytes);

@@ -18,6 +18,7 @@
 struct model_settings {
 	unsigned int instant;	   /* complete commands without looking at them */
 	unsigned int reverse;	   /* complete each doorbell's commands last first */
+	unsigned int delay_us;	   /* for each I/O command, if threaded */
 	unsigned int threaded;	   /* do I/O commands on another thread, in random order */
 	unsigned int compare, sgl; /* 1 offers them */
 	unsigned int metadata,

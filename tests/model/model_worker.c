@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "model.h"
 
@@ -33,6 +34,8 @@ static void *work(void *unused)
 		struct job job = jobs[pick];
 
 		jobs[pick] = jobs[--count];
+		if (model_settings.delay_us)
+			usleep(model_settings.delay_us);
 		execute(job.model, job.queue, job.command);
 		pthread_mutex_unlock(&lock);
 	}

@@ -1,43 +1,39 @@
-"""The benchmark's arithmetic, and what it does about a run that hangs."""
+"""The benchmark's arithmetic, and what it does about a job that hangs."""
 
 import pytest
 
-from vfio_nvme.bench.figures import Case, Ratio, median_of, paired
-from vfio_nvme.bench.in_lab import HangError, despite_hangs
+from vfio_nvme.bench.figures import Case, HangError, Ratio, paired, run_rounds
+from vfio_nvme.errors import ToolError
+
+CASE = Case("depth 1", {}, (Ratio("static", "SPDK"),))
 
 
 def test_ratios_are_taken_within_each_round():
-    iops = {"ours": (10, 200, 60), "peer": (5, 100, 120)}
-    results = {("case", name): [{"iops": n} for n in rounds] for name, rounds in iops.items()}
-    (figure,) = paired(Case("case", {}, (Ratio("ours", "peer"),)), results)
-    assert figure.value == 2
+    iops = {"static": (10, 800, 15), "SPDK": (5, 100, 30)}
+    results = {("depth 1", name): [{"iops": n} for n in rounds] for name, rounds in iops.items()}
+    (figure,) = paired(CASE, results)
+    assert figure.value == pytest.approx(2)
+    assert figure.low < 0.5 < 8 < figure.high
 
 
-@pytest.mark.parametrize(
-    ("count", "interval"), [(5, (None, None)), (6, (1, 6)), (11, (2, 10)), (21, (6, 16))]
-)
-def test_the_interval_is_the_sign_tests(count, interval):
-    figure = median_of("measure", range(count, 0, -1))
-    assert (figure.low, figure.high) == interval
+def one_round(hanging, times):
+    left = [times]
+
+    def run(job):
+        if job["ioengine"] == hanging and left[0]:
+            left[0] -= 1
+            raise HangError("fio did not end.")
+        return job["ioengine"]
+
+    return run_rounds([CASE], {name: {"ioengine": name} for name in ("static", "SPDK")}, 1, run)
 
 
-def hangs(times):
-    outcomes = iter([None] * times + ["ended"])
-
-    def attempt():
-        if outcome := next(outcomes):
-            return outcome
-        raise HangError("fio did not end.")
-
-    return attempt
+def test_a_hang_of_spdk_is_announced_and_run_again(capsys):
+    assert one_round("SPDK", 2)["depth 1", "SPDK"] == ["SPDK"]
+    assert capsys.readouterr().err.count('the job of SPDK in "depth 1": fio did not end.') == 2
 
 
-def test_a_hang_beside_spdk_is_announced_and_run_again(capsys):
-    assert despite_hangs(hangs(2), with_spdk=True) == "ended"
-    assert capsys.readouterr().err.count("running them again") == 2
-
-
-@pytest.mark.parametrize(("times", "with_spdk"), [(1, False), (3, True)])
-def test_any_other_hang_fails_the_benchmark(times, with_spdk):
-    with pytest.raises(HangError):
-        despite_hangs(hangs(times), with_spdk)
+@pytest.mark.parametrize(("name", "times"), [("static", 1), ("SPDK", 3)])
+def test_any_other_hang_fails_the_benchmark_and_names_the_job(name, times):
+    with pytest.raises(ToolError, match=f'the job of {name} in "depth 1"'):
+        one_round(name, times)

@@ -1,4 +1,6 @@
 /* What the lab cannot show: faults that a controller misses, and commands that QEMU lacks. */
+#include "../speed/bytewise_crc.h"
+#include "nvme/crc.h"
 #include "nvme/io.h"
 #include "testing.h"
 
@@ -149,9 +151,31 @@ static void deallocation_must_be_announced(void **state)
 	assert_int_equal(error.code, ENOTSUP);
 }
 
+static void crcs_of_any_length_and_alignment_are_the_bytewise_ones(void **state)
+{
+	uint8_t data[300];
+
+	(void)state;
+	make_bytewise_tables();
+	for (size_t i = 0; i < sizeof(data); i++)
+		data[i] = (uint8_t)random_below(256);
+	for (int round = 0; round < 2000; round++) {
+		const uint8_t *start = data + random_below(16);
+		uint64_t bytes = random_below(280), first = random_below(bytes + 1);
+
+		assert_int_equal(
+			nvme_crc16(nvme_crc16(0, start, first), start + first, bytes - first),
+			bytewise_crc16(start, bytes));
+		assert_int_equal(
+			nvme_crc64(nvme_crc64(0, start, first), start + first, bytes - first),
+			bytewise_crc64(start, bytes));
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(crcs_of_any_length_and_alignment_are_the_bytewise_ones),
 		cmocka_unit_test(guards_have_the_published_check_values),
 		cmocka_unit_test(the_host_finds_any_changed_byte),
 		cmocka_unit_test(a_command_needs_its_bit_or_a_stated_limit),

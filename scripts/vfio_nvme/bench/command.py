@@ -12,6 +12,7 @@ from ..tables import Table
 
 _HEADINGS = {
     "lab": "In the lab (emulated: ratios of an emulator, not of a drive)",
+    "instructions": "In the lab on the instruction clock (the software's cost alone, not time)",
     "native": "Natively, against a controller model that completes at once",
 }
 
@@ -20,7 +21,7 @@ def register(add_parser: AddParser) -> None:
     parser = add_parser(
         "bench",
         help="measure the engine's speed beside its peers (from a checkout)",
-        description="Interleave this engine and its peers, and print medians of paired ratios. "
+        description="Interleave this engine and its peers, and print their ratios within rounds. "
         "It needs the packages that scripts/test installs.",
     )
     add = parser.add_argument
@@ -34,6 +35,7 @@ def register(add_parser: AddParser) -> None:
 
 
 def _run(options: argparse.Namespace) -> int:
+    from ..analysis import intervals
     from . import in_lab, native
 
     if not (paths.ROOT / "tests/model").is_dir():
@@ -42,9 +44,11 @@ def _run(options: argparse.Namespace) -> int:
     if spdk and not spdk.is_file():
         raise UsageError(f"--spdk: {spdk} is not a file.")
     parts = {}
-    if options.part != "native":
+    if options.part in (None, "lab"):
         parts["lab"] = in_lab.measure(options.rounds, options.runtime, spdk, options.only)
-    if options.part != "lab":
+    if options.part in (None, "instructions"):
+        parts["instructions"] = in_lab.count_instructions(options.rounds, spdk, options.only)
+    if options.part in (None, "native"):
         parts["native"] = native.measure(options.rounds, options.runtime, options.only)
 
     if options.json:
@@ -56,8 +60,10 @@ def _run(options: argparse.Namespace) -> int:
         rows = [
             (
                 figure.measure,
-                f"{figure.value:.3g}",
-                "" if figure.low is None else f"{figure.low:.3g} to {figure.high:.3g}",
+                intervals.figure(figure.value),
+                ""
+                if figure.low is None or figure.high is None
+                else f"{intervals.figure(figure.low)} to {intervals.figure(figure.high)}",
                 figure.target.text() if figure.target else "",
                 ""
                 if not figure.target
@@ -67,6 +73,6 @@ def _run(options: argparse.Namespace) -> int:
             )
             for figure in figures
         ]
-        table = Table(("measure", "median", "95% interval", "target", ""), rows)
+        table = Table(("measure", "value", "95% interval", "target", ""), rows)
         print(f"{_HEADINGS[part]}\n\n{table.text()}\n")
     return 0

@@ -1,19 +1,22 @@
-"""A benchmark's results: medians of paired ratios, and the targets that they are held to."""
+"""A benchmark's results: ratios within rounds, and the targets that they are held to."""
 
 import json
-import math
-import random
-import statistics
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
+from ..analysis import intervals
 from ..errors import ToolError
+from ..process import say
 from ..run import fio_output
 from ..run.fio_output import Row
-from ..run.jobfile import render
+from ..run.rounds import shuffled
 
 Options = Mapping[str, str]
+_Result = TypeVar("_Result")
+_SPDK_TRIES = 3
 
 
 @dataclass(frozen=True)
@@ -32,20 +35,17 @@ class Target:
 class Figure:
     measure: str
     value: float
-    # A 95% interval, where there were enough rounds for one.
+    # A 95% interval, where there was more than one round.
     low: float | None = None
     high: float | None = None
     target: Target | None = None
 
 
-def median_of(measure: str, values: Sequence[float], target: Target | None = None) -> Figure:
-    """The interval comes from order statistics, which assume nothing about the noise."""
-    ordered, count = sorted(values), len(values)
-    outside = 0
-    while sum(math.comb(count, below) for below in range(outside + 1)) <= 0.025 * 2**count:
-        outside += 1
-    low, high = (ordered[outside - 1], ordered[-outside]) if outside else (None, None)
-    return Figure(measure, statistics.median(ordered), low, high, target)
+def estimate(measure: str, values: Sequence[float], target: Target | None = None) -> Figure:
+    found = intervals.typical(values)
+    if found is None:
+        raise ToolError(f"the benchmark has no round for {measure}.")
+    return Figure(measure, found.value, found.low, found.high, target)
 
 
 @dataclass(frozen=True)
@@ -69,49 +69,59 @@ class Case:
         return list(dict.fromkeys(name for r in self.ratios for name in (r.above, r.below)))
 
 
-def rows_of(output: str, stats: str = "") -> dict[str, Row]:
-    """By job name. Fails unless every job did I/O without an error."""
+def row_of(output: str, stats: str = "") -> Row:
+    """The row of a run's one job. Fails unless it did I/O without an error."""
     report, _ = json.JSONDecoder().raw_decode(output[output.index("{\n") :])
     lines = [json.loads(line) for line in stats.splitlines()]
-    (rows,) = fio_output.rows([(Path("fio's output"), {"fio": report, "stats": lines})])
-    for row in rows:
-        if row["error"] or not row["ios"]:
-            raise ToolError(f"the benchmark's job {row['job']} failed, or did no I/O.")
-    return {row["job"]: row for row in rows}
+    ((row,),) = fio_output.rows([(Path("fio's output"), {"fio": report, "stats": lines})])
+    if row["error"] or not row["ios"]:
+        raise ToolError("it failed, or did no I/O.")
+    return row
+
+
+class HangError(ToolError):
+    pass
+
+
+def run_job(title: str, contestant: str, attempt: Callable[[], _Result]) -> _Result:
+    """Name the job in whatever goes wrong. SPDK's plugin has no timeout, and gets more tries."""
+    tries = _SPDK_TRIES if contestant == "SPDK" else 1
+    while True:
+        tries -= 1
+        try:
+            return attempt()
+        except ToolError as error:
+            message = f'the job of {contestant} in "{title}": {error}'
+            if not (tries and isinstance(error, HangError)):
+                raise ToolError(message) from None
+            say(f"{message} Running it again.")
 
 
 def run_rounds(
     cases: Sequence[Case],
     contestants: Mapping[str, Options],
     rounds: int,
-    run: Callable[[str], dict[str, Row]],
+    run: Callable[[Options], Row],
 ) -> dict[tuple[str, str], list[Row]]:
-    """Each round is one fio run. Returns the rows by case and contestant, in round order."""
-    order = random.Random(0)
+    """Each job has a fio to itself. Returns the rows by case and contestant, in round order."""
     results: dict[tuple[str, str], list[Row]] = {}
-    for _ in range(rounds):
-        entries = [
-            (case, name)
-            for case in order.sample(cases, len(cases))
-            for name in order.sample(case.contestants(), len(case.contestants()))
-        ]
-        alone = {"stonewall": "1", "group_reporting": "1"}
-        rows = run(
-            render(
-                (f"job{index}", {**contestants[name], **case.workload, **alone})
-                for index, (case, name) in enumerate(entries)
-            )
-        )
-        for index, (case, name) in enumerate(entries):
-            results.setdefault((case.title, name), []).append(rows[f"job{index}"])
+    for number in range(rounds):
+        say(f"round {number + 1} of {rounds}")
+        for case in shuffled(cases, "cases", number):
+            for name in shuffled(case.contestants(), case.title, number):
+                job = {**contestants[name], **case.workload, "group_reporting": "1"}
+                row = run_job(case.title, name, partial(run, job))
+                results.setdefault((case.title, name), []).append(row)
     return results
 
 
-def paired(case: Case, results: Mapping[tuple[str, str], list[Row]]) -> list[Figure]:
+def paired(
+    case: Case, results: Mapping[tuple[str, str], list[Row]], rate: str = "iops"
+) -> list[Figure]:
     figures = []
     for ratio in case.ratios:
         pairs = zip(results[case.title, ratio.above], results[case.title, ratio.below], strict=True)
-        values = [above["iops"] / below["iops"] for above, below in pairs]
+        values = [above[rate] / below[rate] for above, below in pairs]
         measure = f"{case.title}: IOPS of {ratio.above} over {ratio.below}"
-        figures.append(median_of(measure, values, ratio.target))
+        figures.append(estimate(measure, values, ratio.target))
     return figures

@@ -11,7 +11,7 @@ from ..process import run, say
 from ..run.fio_output import Row
 from ..run.jobfile import render
 from . import callgrind
-from .figures import Case, Figure, Options, Ratio, Target, paired, rows_of, run_rounds
+from .figures import Case, Figure, Options, Ratio, Target, estimate, paired, row_of, run_rounds
 
 _MODEL = {"ioengine": "vfio-nvme", "filename": "0000:00:10.0"}
 _CONTESTANTS = {"static": _MODEL, "null": {"ioengine": "null", "thread": "1"}}
@@ -40,12 +40,12 @@ class _Host:
         self._scratch = scratch
         engine = build_for_tests("engine-plain") / "plain"
         self._environment = {**os.environ, "LD_LIBRARY_PATH": str(engine)}
-        self._environment["VFIO_NVME_MODEL"] = "instant=1"
+        self._environment["VFIO_NVME_MODEL"] = "instant=1,sgl=1"
 
-    def fio(self, jobs: str, *wrapper: str) -> dict[str, Row]:
-        (self._scratch / "job.fio").write_text(jobs)
+    def fio(self, job: Options, *wrapper: str) -> Row:
+        (self._scratch / "job.fio").write_text(render([("job", job)]))
         argv = (*wrapper, "fio", "--output-format=json", "job.fio")
-        return rows_of(run(*argv, cwd=self._scratch, env=self._environment))
+        return row_of(run(*argv, cwd=self._scratch, env=self._environment))
 
     def instructions(self, options: Options) -> float:
         """For each I/O: the difference between two runs, which leaves the set-up out."""
@@ -53,7 +53,7 @@ class _Host:
         for ios in (_IOS, 2 * _IOS):
             job = {**_MODEL, **options, "number_ios": str(ios), "clocksource": "clock_gettime"}
             wrapper = ("valgrind", "-q", *callgrind.OPTIONS, "--callgrind-out-file=profile")
-            self.fio(render([("count", job)]), *wrapper)
+            self.fio(job, *wrapper)
             with (self._scratch / "profile").open(errors="replace") as profile:
                 totals.append(callgrind.engine_instructions(profile))
         return (totals[1] - totals[0]) / _IOS
@@ -63,8 +63,8 @@ class _Host:
         job = {**options, **_READ, "iodepth": "32", "number_ios": str(_IOS)}
         sizes: list[int] = []
         for _ in range(5):
-            self.fio(render([("memory", {**job, "exec_postrun": "cat /proc/$PPID/smaps_rollup"})]))
-            status = (self._scratch / "memory.postrun.txt").read_text()
+            self.fio({**job, "exec_postrun": "cat /proc/$PPID/smaps_rollup"})
+            status = (self._scratch / "job.postrun.txt").read_text()
             sizes += map(int, re.findall(r"(?m)^Anonymous: +(\d+) kB", status))
         return statistics.median(sizes)
 
@@ -78,10 +78,22 @@ def _instruction_figures(host: _Host) -> list[Figure]:
         "flush queue": [{**lazy, "lazy_batch": size} for size in ("200", "2000")],
     }
     growth = {name: host.instructions(b) / host.instructions(a) for name, (a, b) in pairs.items()}
+    others = {
+        "depth 1": (_READ, 270),
+        "batches of 32 with SGLs": ({**_batches(32), "enable_sgl": "1"}, 230),
+        "batches of 32 in a shared queue": ({**_batches(32), "jobs_per_queue": "2"}, 280),
+    }
     growth["depth"] = host.instructions(_batches(320)) / batches
     return [
-        Figure("batches of 32: instructions for each I/O", batches, target=Target(200, False)),
-        Figure("depth 1: instructions for each I/O", host.instructions(_READ)),
+        Figure("batches of 32: instructions for each I/O", batches, target=Target(170, False)),
+        *(
+            Figure(
+                f"{name}: instructions for each I/O",
+                host.instructions(job),
+                target=Target(most, False),
+            )
+            for name, (job, most) in others.items()
+        ),
         *(
             Figure(
                 f"instructions for each I/O with a 10× larger {name}, as a ratio",
@@ -90,6 +102,19 @@ def _instruction_figures(host: _Host) -> list[Figure]:
             )
             for name, ratio in growth.items()
         ),
+    ]
+
+
+def _protection_figures(rounds: int) -> list[Figure]:
+    program = build_for_tests("protection-speed") / "protection-speed"
+    factors: dict[str, list[float]] = {}
+    for _ in range(rounds):
+        for line in run(program).splitlines():
+            name, factor = line.split(": ")
+            factors.setdefault(name, []).append(float(factor))
+    return [
+        estimate(f"protection, {name}: speed over a bytewise CRC", values, Target(5))
+        for name, values in factors.items()
     ]
 
 
@@ -109,4 +134,4 @@ def measure(rounds: int, seconds: float, only: str) -> list[Figure]:
         # The null engine never touches its buffers, so they are not part of its memory.
         extra = host.resident_kib(_MODEL) - host.resident_kib(_CONTESTANTS["null"]) - 32 * 4
         memory = Figure("depth 32: KiB beyond data buffers", extra, target=Target(1024, False))
-        return [*figures, *_instruction_figures(host), memory]
+        return [*figures, *_instruction_figures(host), *_protection_figures(rounds), memory]
