@@ -152,6 +152,15 @@ def test_a_point_that_does_not_fit_says_why(key, changes, kind, reason):
     assert reason in limits[kind]
 
 
+def test_several_threads_are_not_counted_on_the_instruction_clock():
+    manifest = plan("instructions")
+    alone, several = manifest.points[:2]
+    several.options["numjobs"] = "2"
+    for point in (alone, several):
+        budget.fit(manifest, point, MACHINE)
+    assert (alone.limits, list(several.limits)) == ({}, ["skipped"])
+
+
 def test_a_point_that_fits_is_untouched_until_huge_pages_run_short():
     point = fitted("5.1/read/none", iommu="none")
     assert point.limits == {}

@@ -15,6 +15,7 @@ _HEADINGS = {
     "instructions": "In the lab on the instruction clock (the software's cost alone, not time)",
     "native": "Natively, against a controller model that completes at once",
 }
+_PRECISION_HEADING = "The precision of these runs (emulated)"
 
 
 def register(add_parser: AddParser) -> None:
@@ -30,13 +31,14 @@ def register(add_parser: AddParser) -> None:
     add("--only", default="", metavar="TEXT", help="time only workloads whose title has this")
     add("--rounds", type=whole_number(1, 1000), default=11, metavar="N", help="default 11")
     add("--runtime", type=seconds, default=0.5, metavar="TIME", help="of each job; default 0.5s")
+    add("--runs", type=Path, nargs="+", metavar="RUN", help="only judge these runs' precision")
     add("--json", action="store_true", help="print JSON")
     parser.set_defaults(run=_run)
 
 
 def _run(options: argparse.Namespace) -> int:
     from ..analysis import intervals
-    from . import in_lab, native
+    from . import in_lab, native, precision
 
     if not (paths.ROOT / "tests/model").is_dir():
         raise UsageError("bench runs from a checkout, as scripts/vfio-nvme bench.")
@@ -44,6 +46,8 @@ def _run(options: argparse.Namespace) -> int:
     if spdk and not spdk.is_file():
         raise UsageError(f"--spdk: {spdk} is not a file.")
     parts = {}
+    if options.runs:
+        options.part, parts["precision"] = "precision", precision.measure(options.runs)
     if options.part in (None, "lab"):
         parts["lab"] = in_lab.measure(options.rounds, options.runtime, spdk, options.only)
     if options.part in (None, "instructions"):
@@ -74,5 +78,5 @@ def _run(options: argparse.Namespace) -> int:
             for figure in figures
         ]
         table = Table(("measure", "value", "95% interval", "target", ""), rows)
-        print(f"{_HEADINGS[part]}\n\n{table.text()}\n")
+        print(f"{_HEADINGS.get(part, _PRECISION_HEADING)}\n\n{table.text()}\n")
     return 0

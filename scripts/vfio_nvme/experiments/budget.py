@@ -12,6 +12,7 @@ from ..machine import binding
 from ..machine.memory import MIB, PAGE_BYTES
 from ..run import jobfile
 from ..run.manifest import Manifest, Point
+from ..run.metrics import INSTRUCTIONS
 from . import estimates, footprints
 from .schedule import Schedule
 
@@ -111,6 +112,10 @@ def _obstacle(manifest: Manifest, point: Point, resources: Resources) -> str | N
     prepare = manifest.experiments[point.experiment].prepare
     if any(map(jobfile.writes, prepare.values())) and not resources.may_write:
         return "its preparation writes, and the run is --read-only"
+    experiment = manifest.experiments[point.experiment]
+    alone = point.threads == 1 and not experiment.panels[point.panel].workload
+    if experiment.clock == INSTRUCTIONS and not alone:
+        return "the instruction clock has one CPU, and cannot tell whose instructions are whose"
     if series.iommu not in (None, resources.iommu):
         return f"it is for the IOMMU kind {series.iommu}, and this machine's is {resources.iommu}"
     translates = series.driver == binding.VFIO or series.domain not in (None, "identity")

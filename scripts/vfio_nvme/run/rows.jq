@@ -1,4 +1,4 @@
-# The only place that knows fio's JSON and the engine's stats lines.
+# Flattens what fio and the engine report.
 # Input: {fio: REPORT, stats: [LINE, ...]}. Output: an array with a flat row for each job name
 # and workload in each reporting group on each host.
 
