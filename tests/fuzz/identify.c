@@ -33,7 +33,7 @@ static void use(const struct nvme_controller_info *info, const struct nvme_names
 		if (nvme_operation_for(opcodes[i], info, ns, &settings, &operation, &error))
 			continue;
 		REQUIRE(operation.max_blocks && operation.max_blocks <= UINT32_MAX);
-		REQUIRE(nvme_io_list_bytes(&operation, UINT32_MAX, 1) <= 128 * KIB);
+		REQUIRE(nvme_io_list_bytes(&operation, UINT32_MAX) <= 128 * KIB);
 	}
 }
 
