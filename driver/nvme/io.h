@@ -81,7 +81,10 @@ uint32_t nvme_io_list_bytes(const struct nvme_operation *operation, uint64_t blo
 void nvme_io_add_extras(struct nvme_command *command, const struct nvme_queue *queue,
 			const struct nvme_operation *operation, const struct nvme_extras *extras);
 
-/* Every I/O command is made here. The data is at `offset` in `data`. */
+/*
+ * Every I/O command is made here. The data is at `offset` in `data`. The stores are plain ones:
+ * non-temporal stores were no faster, natively or in the lab.
+ */
 static ALWAYS_INLINE void nvme_io_post(struct nvme_queue *queue,
 				       const struct nvme_operation *operation,
 				       struct nvme_range range, const struct dma_addrs *data,
