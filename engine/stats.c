@@ -1,6 +1,7 @@
 #include "stats.h"
 
 #include <inttypes.h>
+#include <pthread.h>
 #include <sys/random.h>
 
 #include "engine_options.h"
@@ -89,15 +90,20 @@ static void put_counters(FILE *line, const struct job *job, const struct io_repo
 	fputs("}\n", line);
 }
 
-/* With one write, so that jobs that end together do not mix their lines. */
+/* Under a lock, since appends to a network file system can overwrite each other. */
 static int append(const char *path, const char *text, size_t bytes, struct vn_error *error)
 {
-	int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
-	ssize_t written = fd < 0 ? -1 : bytes ? write(fd, text, bytes) : 0;
-	int code = written < 0 ? errno : (size_t)written < bytes ? ENOSPC : 0;
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+	ssize_t written;
+	int fd, code;
 
+	pthread_mutex_lock(&lock);
+	fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+	written = fd < 0 ? -1 : bytes ? write(fd, text, bytes) : 0;
+	code = written < 0 ? errno : (size_t)written < bytes ? ENOSPC : 0;
 	if (fd >= 0 && close(fd) && !code)
 		code = errno;
+	pthread_mutex_unlock(&lock);
 	if (!code)
 		return 0;
 	return vn_fail(error, code, "cannot write stats_file %.300s: %s. Choose another path.",

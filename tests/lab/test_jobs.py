@@ -1,5 +1,6 @@
 """fio's own options behave as they do with libaio."""
 
+import json
 import re
 
 import pytest
@@ -98,3 +99,10 @@ def test_enghelp_describes_every_option_in_the_manual(guest, pytestconfig):
     manual = (pytestconfig.rootpath / "docs/options.md").read_text().partition("## Stats")[0]
     cells = re.findall(r"(?m)^\| (`[a-z_]+`(?:, `[a-z_]+`)*) \|.*\|.*\|$", manual)
     assert sorted(described) == sorted(re.findall(r"\w+", " ".join(cells)))
+
+
+def test_jobs_that_end_together_keep_their_stats_lines_on_a_network_file_system(guest):
+    path = "/run/lab/exchange/shared-stats"
+    fio(guest, {"many": {"rw": "read", "number_ios": 8, "numjobs": 8, "stats_file": path}})
+    lines = map(json.loads, shell(guest, f"cat {path}").splitlines())
+    assert sorted(line["job_index"] for line in lines) == list(range(8))
