@@ -69,7 +69,7 @@ bool controllers_expect(const struct thread_data *td, const struct io_plan *plan
 
 static bool is_to_come(const volatile struct thread_data *td)
 {
-	return td && !td->terminate && td->runstate < TD_EXITED;
+	return td && !td->terminate && __atomic_load_n(&td->runstate, __ATOMIC_RELAXED) < TD_EXITED;
 }
 
 /* Whether nothing that interrupts is left to run before the job can start. */

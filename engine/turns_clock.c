@@ -23,7 +23,7 @@ struct stopped_clocks turn_clock_stop(struct thread_data *td)
 	struct stopped_clocks stopped = { .epoch = td->epoch, .runstate = td->runstate };
 
 	/* In this state it takes no samples of IOPS and bandwidth, and exitall still applies. */
-	td->runstate = TD_PRE_READING;
+	__atomic_store_n(&td->runstate, TD_PRE_READING, __ATOMIC_RELAXED);
 	/* From 3.42 it also ends ramps, once a second, which would seldom be in this job's turn. */
 	if (job_in_ramp(td))
 		end_ramps_that_are_due();
@@ -53,6 +53,5 @@ void turn_clock_restart(struct thread_data *td, const struct stopped_clocks *sto
 	for (size_t i = 0; i < COUNT_OF(others); i++)
 		*others[i] = later(*others[i], to_ns - from_ns);
 	td->ts_cache = later((struct timespec){ 0 }, to_ns);
-	write_barrier();
-	td->runstate = stopped->runstate;
+	__atomic_store_n(&td->runstate, stopped->runstate, __ATOMIC_RELEASE);
 }

@@ -96,10 +96,10 @@ def test_a_drive_that_changed_its_serial_gets_no_job(tree):
     drive = drives.Drive(DRIVE, nvme.identity(DRIVE), 1, 1 << 20, 512, True, [0], [])
     # A regular file where the node should be is no target either.
     with pytest.raises(ToolError, match="lost its namespace"):
-        drive.target()
+        drive.target({})
     tree.file(f"{HOME}/nvme/nvme0/serial", "S2")
     with pytest.raises(ToolError, match="'S1', and now has 'S2'"):
-        drive.target()
+        drive.target({})
 
 
 def test_a_drive_in_use_does_not_keep_the_others_from_their_driver(tree, monkeypatch):
