@@ -162,6 +162,13 @@ static int prepare(struct io_device *device, const struct nvme_settings *setting
 {
 	struct nvme_controller *controller = device->controller;
 
+	/* fio lets a job with a start delay join the jobs after the next stonewall. */
+	if (device->sessions && !nvme_settings_equal(&device->settings, settings))
+		return vn_fail(
+			error, EBUSY,
+			"a job that is still running has another write_cache, power_state or "
+			"host_memory_buffer on this drive. Remove startdelay.");
+	device->settings = *settings;
 	if (nvme_apply_settings(controller, settings, error) ||
 	    (device->ready_nsid != ns->id && nvme_wait_for_namespace(controller, ns, error)))
 		return -1;

@@ -20,6 +20,7 @@ struct io_device {
 	struct nvme_controller *controller; /* NULL while closed */
 	atomic_uint users;
 	unsigned int sessions;
+	struct nvme_settings settings; /* of those sessions */
 	uint64_t opened_ns;
 	unsigned int kelvins;	 /* when its sessions began */
 	uint32_t ready_nsid;	 /* the namespace that was last found ready, or 0 */

@@ -153,10 +153,7 @@ static int check_settings(const struct use *first, const struct use *end, struct
 	for (const struct use *use = first; use < end; use++) {
 		const struct nvme_settings *b = &use->plan->config.drive;
 
-		if (same_device(first, use) &&
-		    (a->write_cache != b->write_cache || a->host_memory != b->host_memory ||
-		     a->sets_power_state != b->sets_power_state ||
-		     a->power_state != b->power_state))
+		if (same_device(first, use) && !nvme_settings_equal(a, b))
 			return vn_fail(
 				error, EINVAL,
 				"jobs that run at once differ in write_cache, power_state or "

@@ -119,6 +119,16 @@ static bool may_start_inside_page(const struct io_config *config, const struct i
 	       (parts > 1 && (lane->ns->extended || lane->probe->info.quirks & NVME_QUIRK_STRIPES));
 }
 
+/* A stripe takes several commands where interleaved metadata counts towards the transfer limit. */
+static uint64_t commands_for(const struct nvme_operation *operation, uint64_t blocks)
+{
+	uint64_t stripe = operation->stripe_blocks;
+
+	if (!stripe || blocks <= 1)
+		return divide_up(blocks, operation->max_blocks);
+	return (divide_up(blocks, stripe) + 1) * divide_up(stripe, operation->max_blocks);
+}
+
 /* Sets the list space, and returns the most commands that one I/O takes. */
 static uint64_t measure_commands(const struct io_config *config, struct io_lane_plan *lane)
 {
@@ -130,8 +140,7 @@ static uint64_t measure_commands(const struct io_config *config, struct io_lane_
 
 		if (!config->does[op])
 			continue;
-		parts = larger(parts, divide_up(blocks, operation->max_blocks) +
-					      (operation->stripe_blocks && blocks > 1));
+		parts = larger(parts, commands_for(operation, blocks));
 		lane->queue.list_bytes = (uint32_t)larger(lane->queue.list_bytes,
 							  nvme_io_list_bytes(operation, blocks));
 	}

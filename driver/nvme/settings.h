@@ -17,6 +17,12 @@ struct nvme_settings {
 	bool host_memory;
 };
 
+static inline bool nvme_settings_equal(const struct nvme_settings *a, const struct nvme_settings *b)
+{
+	return a->write_cache == b->write_cache && a->host_memory == b->host_memory &&
+	       a->sets_power_state == b->sets_power_state && a->power_state == b->power_state;
+}
+
 #define NVME_UNKNOWN (-1)
 
 /* What the drive says is in effect. The numbers can be NVME_UNKNOWN. */

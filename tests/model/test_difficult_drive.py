@@ -106,6 +106,22 @@ def test_only_what_crosses_a_stripe_is_split(fio):
     ]
 
 
+def test_a_stripe_with_interleaved_metadata_takes_two_commands_and_none_is_lost(fio):
+    # 256 blocks make a stripe, and 252 fit a command.
+    size = 3 * 256 * 520
+    drive = f"{P4500},stripes=1,mdts=5,metadata=8,extended=1"
+    result = fio({"job": {**VERIFIED, "bs": size, "size": 2 * size}}, drive)
+    assert (result.status, result.stat("job")["ios"], result.stat("job")["commands"]) == (0, 4, 24)
+
+
+def test_a_delayed_job_cannot_change_the_cache_under_a_running_one(fio):
+    reads = {"rw": "read", "time_based": 1, "runtime": 2, "rate_iops": 100}
+    late = {**reads, "startdelay": "500ms", "write_cache": "off"}
+    result = fio({"late": late, "first": {**reads, "stonewall": 1, "write_cache": "on"}})
+    assert "still running has another write_cache" in result.messages[0]
+    assert result.stat("first")["write_cache"] == "on"
+
+
 def test_a_drive_without_a_cache_gets_no_flush(fio):
     line = fio({"job": {"rw": "write", "size": "64k", "fsync": 4}}, "no_cache=1").stat("job")
     assert (line["write_cache"], line["commands"], line["errors"]) == ("none", 16, 0)
