@@ -107,6 +107,7 @@ def test_a_job_writes_unless_it_cannot(options, writes):
     [
         ("read_iolog=trace", [], "[a] cannot run: read_iolog=trace"),
         ("rw=write\nverify_pattern='data'", [], "[a] cannot run: verify_pattern='data'"),
+        ("latency_target=500ms\nlatency_window=5s", [], "[a] cannot run: latency_target"),
         ("ioengine=cpuio", [], "[a] cannot run: ioengine=cpuio"),
         ("bs=1000", [], "[a] cannot run: bs=1000"),
         ("bs=1g", [], "[a] cannot run: in the series none: blocks of 1 GiB"),
@@ -229,3 +230,24 @@ def test_the_answer_has_two_tables_and_strict_against_lazy(tmp_path, capsys):
     answer = " ".join(text.split())
     assert "iommu.strict=0 lowers throughput by 20%, and iommu.strict=1 lowers it by 50%" in answer
     assert "static leaves throughput the same within 2%, and strict lowers it by 20%." in answer
+
+
+def test_a_job_is_not_measured_without_the_job_that_it_runs_with(tmp_path):
+    manifest, _, _ = plan(tmp_path, "[a]\n[b]\n[c]\nstonewall", "--series=none,static")
+    next(p for p in manifest.points if p.key == "cost/b/static").limit("skipped", "no queues")
+    budget.skip_whole_workloads(manifest, manifest.points)
+    assert {p.key for p in manifest.points if not p.runnable} == {"cost/a/static", "cost/b/static"}
+
+
+def test_a_slow_job_that_verifies_is_cut_by_its_own_rate(tmp_path):
+    text = "[a]\nrw=randwrite\nverify=crc32c\nrate_iops=100\nsize=1g"
+    _, _, options = plan(tmp_path, text, devices=DRIVE)
+    assert 50 <= int(options["a/static"]["number_ios"]) <= 500
+
+
+def test_another_value_of_a_variable_makes_another_job(tmp_path, monkeypatch):
+    def choice(size):
+        monkeypatch.setenv("BS", size)
+        return plan(tmp_path, "[a]\nbs=${BS}")[0].choices["job"]
+
+    assert choice("4k") == choice("4k") != choice("8k")

@@ -1,5 +1,6 @@
 """A user's job as `cost` runs it: confined to the drive under test, and cut into short rounds."""
 
+import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -66,6 +67,11 @@ def _require_usable(job: Job) -> None:
             name == "verify_pattern" and option_kinds.names_a_file(name, value)
         ):
             raise job.error(f"{name}={value} takes the workload from a file, and {_CONFINED}")
+    if "latency_target" in job.options:
+        raise job.error(
+            "latency_target looks for a depth, which takes longer than a round. Remove it, and "
+            "set iodepth to the depth that fio finds"
+        )
     if jobfile.is_on(job.options, "create_only"):
         raise job.error("with create_only it does no I/O")
 
@@ -102,9 +108,14 @@ def is_paced(options: Options) -> bool:
     return any(jobfile.is_on(options, name) for name in _PACED)
 
 
-def _block_seconds(options: Options, pace: Pace) -> float:
+def _own_iops(options: Options) -> int:
+    """0 for a job that does not limit its rate."""
     iops = jobfile.bytes_of(options, "rate_iops")
-    iops = iops or jobfile.bytes_of(options, "rate") // jobfile.block_bytes(options)
+    return iops or jobfile.bytes_of(options, "rate") // jobfile.block_bytes(options)
+
+
+def _block_seconds(options: Options, pace: Pace) -> float:
+    iops = _own_iops(options)
     enough = min(_FEWEST_IOS / iops, _LONGEST_BLOCK_SECONDS) if iops else 0
     seconds = max(pace.block_seconds, enough)
     own = jobfile.duration(options.get("runtime", "0"))
@@ -135,7 +146,8 @@ def _cut(job: Confined, seconds: float, pace: Pace) -> None:
     if checks_at_end and not jobfile.is_on(options, "time_based"):
         # A time limit would end it before it has read anything back.
         each = estimates.io_seconds(options, emulated=pace.emulated)
-        ios = max(int(seconds / each / _VERIFY_SLOWDOWN[pace.emulated]), jobfile.depth(options))
+        each = max(each * _VERIFY_SLOWDOWN[pace.emulated], 1 / (_own_iops(options) or math.inf))
+        ios = max(int(seconds / each), jobfile.depth(options))
         ios = min(ios, jobfile.bytes_of(options, "number_ios") or ios)
         bounds, length = {"number_ios": str(ios)}, f"at most {ios} I/Os and their check"
     else:

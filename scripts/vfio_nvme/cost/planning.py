@@ -220,8 +220,9 @@ def _fit_rounds(manifest: Manifest, seconds: float) -> None:
 def _choices(options: argparse.Namespace) -> dict[str, object]:
     """The lines that fio would read, and not the file's name, make it the same job."""
     sections = jobfile.sections(options.job or _STANDARD_SET)
+    text = "\n".join(f"[{n}]\n" + "\n".join(e.text for e in lines) for n, lines in sections)
     return {
-        "job": "\n".join(f"[{n}]\n" + "\n".join(e.text for e in lines) for n, lines in sections),
+        "job": os.path.expandvars(text),
         "series": _series_names(options),
         "prepare": options.prepare or [],
     }

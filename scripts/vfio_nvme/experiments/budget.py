@@ -141,6 +141,14 @@ def fit(manifest: Manifest, point: Point, resources: Resources) -> None:
     fit_memory(manifest, point, resources)
 
 
+def skip_whole_workloads(manifest: Manifest, points: Sequence[Point]) -> None:
+    """A job that is meant to share the drive must not be measured alone."""
+    for skipped in [point for point in points if not point.runnable]:
+        for partner in manifest.running_with(skipped):
+            if partner.runnable:
+                partner.limit("skipped", f"it runs together with {skipped.panel}, which cannot run")
+
+
 def wanted_pages(teams: Iterable[Sequence[Point]], resources: Resources) -> dict[Pool, int]:
     """Enough for the largest team. 1 GiB pages get what memory the 2 MiB pages leave."""
     wanted: Counter[Pool] = Counter()

@@ -106,6 +106,7 @@ def make(
     for point in points:
         budget.fit_memory(manifest, point, have, reserved)
     trials.try_modes_and_limits(batches, points)
+    budget.skip_whole_workloads(manifest, points)
     teams = _teams(_schedule(batches, have, reserved, math.inf), points)
     queues = trials.queues_for(batches, teams)
     schedule = _schedule(batches, have, reserved, queues)
