@@ -2,11 +2,14 @@
 
 import math
 import random
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import simulated
+from synthetic import plan
+from vfio_nvme.analysis import intervals
 from vfio_nvme.analysis.verdicts import Pair, judge
 from vfio_nvme.run import manifest
 from vfio_nvme.run.metrics import METRICS
@@ -148,3 +151,15 @@ def test_format_1_no_longer_sets_the_kernel_against_the_engine(tmp_path):
     file.write_text(file.read_text().replace('"format": 2', '"format": 1'))
     series = manifest.load(tmp_path).experiments["e"].series
     assert (series["static"].baseline, series["kernel-strict"].baseline) == ("none", None)
+
+
+def test_a_point_with_fewer_rounds_is_shown_at_its_baselines_speed():
+    planned = plan("5.1", repeats=10)
+    run = simulated.run(planned, lambda p, n: math.log(1.05) * (p.series == "static") - n / 20)
+    run.samples = [s for s in run.samples if "static" not in s.point or s.round < 5]
+    run = replace(run)
+    none, static = (
+        intervals.level(run, *run.points("5.1", "read", name), METRICS["median"]).value
+        for name in ("none", "static")
+    )
+    assert static / none == pytest.approx(1.05, rel=1e-3)

@@ -74,7 +74,23 @@ def level(run: Run, point: Point, metric: Metric) -> Estimate | None:
     if run.manifest.experiments[point.experiment].paired and metric.column == "median_ns":
         medians = run.paired_medians(run.points(point.experiment, point.panel, point.series))
         return typical([median * metric.factor for median in medians.get(int(point.x or 0), [])])
-    return typical(values(run, point, metric).values())
+    own = values(run, point, metric)
+    drift = _drift(run, point, metric, own.keys())
+    return typical([value / drift for value in own.values()])
+
+
+def _drift(run: Run, point: Point, metric: Metric, rounds: Collection[int]) -> float:
+    """The baseline in these rounds over the baseline in all of its own.
+
+    A point that was precise early has only the first rounds. Unless the machine's drift since then
+    is taken out, its value can lie on the other side of the baseline's than its ratio says.
+    """
+    baseline = run.baseline_of(point)
+    theirs = values(run, baseline, metric) if baseline else {}
+    if not (baseline and rounds and set(rounds) < set(theirs) and min(theirs.values()) > 0):
+        return 1
+    shared, whole = typical([theirs[number] for number in rounds]), level(run, baseline, metric)
+    return shared.value / whole.value if shared and whole else 1
 
 
 def overhead(run: Run, point: Point, metric: Metric) -> Estimate | None:
