@@ -237,3 +237,9 @@ def test_rows_name_their_workload(tmp_path):
     rows = export.result_rows(load(write_run(tmp_path / "run", planned)))
     workloads = [[row[key] for key in ("rw", "bs", "iodepth", "numjobs")] for row in rows]
     assert workloads == [["randwrite", "4k", "32", "1"]] * 2
+
+
+def test_format_2_opens_whole_from_its_zip_file():
+    run = load(SAMPLE.with_name("format-2"))
+    assert [len(run.rounds(point)) for point in run.manifest.points] == [1] * 20
+    assert all(sample.turns["iops"] and sample.row["took_turns"] for sample in run.samples)
