@@ -43,6 +43,7 @@ static inline void nvme_set_sgl(le64 pointer[2], const struct dma_addrs *data, u
 		nvme_set_any_sgl(pointer, data, offset, bytes, queue, id);
 }
 
+/* The second entry is written only if it is needed, so the caller zeroes it. */
 static inline void nvme_set_prps(le64 pointer[2], const struct dma_addrs *data, uint64_t offset,
 				 uint64_t bytes, const struct nvme_queue *queue, uint32_t id)
 {

@@ -52,7 +52,7 @@ static void check(uint64_t offset, uint64_t bytes)
 					.list_start = (uint64_t)id * list_bytes,
 					.position = offset };
 	struct prp_walk walk = { list_at, check_piece, &expected };
-	le64 pointer[2];
+	le64 pointer[2] = { { 0 }, { 0 } };
 
 	nvme_set_prps(pointer, &data, offset, bytes, &expected.queue, id);
 	assert_true(model_walk_prps(&walk, pointer[0].raw, pointer[1].raw, bytes));
