@@ -116,6 +116,7 @@ def test_a_pulled_drive_is_named_and_the_run_resumes_when_it_is_back(guest, shar
         last_message = result.stderr.rpartition("vfio-nvme: ")[2]
         assert USED in last_message, result.stderr
         assert "/sys/bus/pci/rescan" in last_message, result.stderr
+        assert result.stderr.count("/sys/bus/pci/rescan") == 1, result.stderr
     shell(guest, f"{TOOL} restore; {command(share, 'healthy', HEALTHY)} --dry-run", 600)
     shell(guest, f"echo 1 >/sys/bus/pci/rescan; lab-bind nvme '' {USED}", 300)
     shell(guest, printed_command(result, line), 600)

@@ -121,6 +121,16 @@ def test_two_speeds_that_end_on_the_slow_one_are_inconclusive():
     assert result.more_repeats >= 3
 
 
+def test_a_clear_rise_across_a_wide_gap_asks_for_more_points_and_not_for_repeats(capsys, tmp_path):
+    g, file = random.Random(0), tmp_path / "gap.csv"
+    levels = {16: 25_000, 32: 25_000, 2048: 25_800, 4096: 25_800}
+    rows = [f"{n},{g.gauss(level, 300):.0f}\n" for n, level in levels.items() for _ in range(17)]
+    file.write_text("pages,median_ns\n" + "".join(rows))
+    answer = json.loads(tool(capsys, "iotlb", file, "--json")[1])
+    assert (answer["verdict"], answer["more_repeats"]) == ("inconclusive", None)
+    assert "between 32 and 2048.\nLatency does rise there" in tool(capsys, "iotlb", file)[1]
+
+
 def test_repeats_find_a_small_step_and_the_interval_covers_it():
     results = [iotlb.analyse(noisy(seed, 100, 7)) for seed in range(100)]
     right = [result.steps[0] for result in results if places(result) == [128]]

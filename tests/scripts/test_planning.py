@@ -152,6 +152,24 @@ def test_a_point_that_does_not_fit_says_why(key, changes, kind, reason):
     assert reason in limits[kind]
 
 
+def test_with_larger_base_pages_only_the_series_about_page_sizes_are_lost():
+    pages = {}
+
+    def try_out(trials):
+        pages.update({trial.series: trial.options["dma_page_size"] for trial in trials})
+
+    manifest = plan("5.1", "5.7")
+    for point in manifest.points:
+        budget.fit(manifest, point, replace(MACHINE, base_page="64k"))
+    drives = SimpleNamespace(dedicated=True)
+    batches = SimpleNamespace(manifest=manifest, try_out=try_out, drives=drives)
+    trials.try_modes_and_limits(batches, manifest.points)
+    translated = dict.fromkeys(("static", "strict", "lazy"), "64k")
+    assert pages == {"none": "2m", "static-4k": "4k", **translated}
+    reduced = {point.series for point in manifest.points if "64k" in str(point.limits)}
+    assert reduced == {*translated, "control"}
+
+
 def test_several_threads_are_not_counted_on_the_instruction_clock():
     manifest = plan("instructions")
     alone, several = manifest.points[:2]

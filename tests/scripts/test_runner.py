@@ -136,7 +136,15 @@ def test_rounds_are_added_only_to_loose_comparisons_until_they_are_precise(tmp_p
     assert more == {"5.1/read/lazy", "5.1/read/none"}
     (lazy,) = machine.run.points("5.1", "read", "lazy")
     ratios = machine.run.ratios(lazy, METRICS["median"])
-    assert rounds.half_width(ratios) <= 4 < rounds.half_width(ratios[:-1])
+    assert rounds.half_width(ratios) <= 2.5 < rounds.half_width(ratios[:-1])
+
+
+def test_the_widest_comparisons_get_twice_the_rounds_of_other_loose_ones(tmp_path):
+    spreads = {"5.1/read/lazy": 1, "5.1/write/lazy": 0.1}
+    machine = Machine(tmp_path, plan("5.1"), noisy(spreads)).work(dedicated=True, most_times=5)
+    added = [group.points[0].panel for group in machine.groups() if group.round >= 5]
+    assert Counter(added[:15]) == {"read": 10, "write": 5}
+    assert Counter(added) == {"read": 20, "write": 20}
 
 
 def test_the_control_goes_on_with_the_series_that_it_copies(tmp_path):

@@ -1,7 +1,6 @@
 """The `report`, `compare` and `iotlb` subcommands. Each imports what it needs when it runs."""
 
 import argparse
-import re
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,17 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .. import paths
-from ..arguments import AddParser, whole_number
+from ..arguments import AddParser, percentage, whole_number
 from ..errors import UsageError
 
 if TYPE_CHECKING:
     from ..run.results import Run
-
-
-def _percentage(text: str) -> float:
-    if not re.fullmatch(r"\d+(\.\d+)?%?", text) or float(text.rstrip("%")) >= 100:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a percentage below 100, such as 5")
-    return float(text.rstrip("%"))
 
 
 def register(add_parser: AddParser) -> None:
@@ -42,7 +35,7 @@ def register(add_parser: AddParser) -> None:
     add = parser.add_argument
     add("base", metavar="BASE")
     add("new", metavar="NEW")
-    add("--threshold", type=_percentage, default=5, metavar="PERCENT", help="default 5")
+    add("--threshold", type=percentage, default=5, metavar="PERCENT", help="default 5")
     add("--gate", action="store_true", help="also fail on missing points, other modes and noise")
     add(
         "--inconclusive-status",

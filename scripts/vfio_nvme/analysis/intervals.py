@@ -91,7 +91,3 @@ def _drift(run: Run, point: Point, metric: Metric, rounds: Collection[int]) -> f
         return 1
     shared, whole = typical([theirs[number] for number in rounds]), level(run, baseline, metric)
     return shared.value / whole.value if shared and whole else 1
-
-
-def overhead(run: Run, point: Point, metric: Metric) -> Estimate | None:
-    return typical(run.ratios(point, metric))

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import stdtrit
 from scipy.stats import kendalltau, mannwhitneyu
 
+from ..run.metrics import SMALLEST_STEP_NS
 from . import step_search
 from .step_noise import Heights, Levels, heights
 from .step_noise import Series as Series
@@ -15,8 +16,6 @@ from .step_search import Shape
 
 STEP, NO_STEP, INCONCLUSIVE = "step", "no step", "inconclusive"
 
-# Clocks tick in steps of up to 10 ns, so a smaller step can be rounding alone.
-_SMALLEST_STEP_NS = 15
 # "No step" rules out this cost for each miss, that of a read from memory, kept within these
 # shares of the latency: an I/O's many misses can overlap.
 _MARGIN_NS, _MARGIN_SHARES = 50, (0.005, 0.02)
@@ -25,6 +24,8 @@ _FALSE_STEPS = 0.015
 _SPIKE = 6
 _MOST_PLACES = 64
 _SOFT_TRIES = 20
+# In standard errors of the repeats: thrice what their scatter alone makes of a 95% interval.
+_MOSTLY_SHAPE = 6
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,8 @@ class Result:
     # Without a step: any larger than this, in a whole I/O's latency, is ruled out.
     ruled_out_ns: float | None = None
     ruled_out_percent: float | None = None
-    # If inconclusive: how many more repeats of every point would probably settle it,
+    # If inconclusive: how many more repeats of every point would probably settle it, or None
+    # if it takes more points,
     more_repeats: int | None = None
     # and the likeliest step, if there is a hint of one.
     suspected: Step | None = None
@@ -64,7 +66,7 @@ def _without_spike(series: Series) -> Series:
         return series
     rest, value = np.delete(levels.values, index), levels.values[index]
     noise = float(np.median(abs(np.diff(rest))))
-    above_all = value - rest.max() > max(_SPIKE * noise, _SMALLEST_STEP_NS)
+    above_all = value - rest.max() > max(_SPIKE * noise, SMALLEST_STEP_NS)
     # A first miss that overshoots a little is no spike.
     neighbours = max(levels.values[abs(index - 1)], levels.values[index + 1])
     if not above_all or value - neighbours <= np.ptp(rest) / 2:
@@ -133,7 +135,7 @@ def _is_proven(series: Series, levels: Levels, model: Sequence[Shape], level: fl
         return False
     # The best of several places and shapes has to clear a higher bar than a single one would.
     tries = (len(series) - 1) * len(model) * (_SOFT_TRIES if soft else 1)
-    if fit.value.min() < _SMALLEST_STEP_NS or fit.chance.max() > level / tries:
+    if fit.value.min() < SMALLEST_STEP_NS or fit.chance.max() > level / tries:
         return False
     # Without repeats, nothing else tells a steady drift from the noise.
     if not levels.freedom and len(series) > len(model) + 3:
@@ -145,7 +147,20 @@ def _is_proven(series: Series, levels: Levels, model: Sequence[Shape], level: fl
     return not _is_a_slope(levels, model) and all(_holds_by_rank(series, n, level) for n in lasts)
 
 
-def _without_a_step(levels: Levels, likeliest: Sequence[Shape], translations: int) -> Result:
+def _lacks_points(levels: Levels, shape: Shape, fit: Heights, level: float) -> bool:
+    """Whether the repeats show a rise, and only its shape is in doubt: a step, or a slope."""
+    if not levels.freedom or not shape.sharp:
+        return False
+    sides = levels.repeats[: shape.last + 1].sum(), levels.repeats[shape.last + 1 :].sum()
+    error = math.sqrt(levels.squares / levels.freedom * sum(1 / side for side in sides))
+    bar = -stdtrit(levels.freedom, level / (len(levels.pages) - 1))
+    rise, reach = fit.value.item(), (fit.high - fit.value).item()
+    return bool(rise > max(bar * error, SMALLEST_STEP_NS) and reach > _MOSTLY_SHAPE * error)
+
+
+def _without_a_step(
+    levels: Levels, likeliest: Sequence[Shape], translations: int, level: float
+) -> Result:
     count, typical = len(levels.pages), float(np.median(levels.values))
     spread = np.linspace(0, count - 2, min(count - 1, _MOST_PLACES)).round()
     places = sorted({*map(int, spread), *(shape.last for shape in likeliest)})
@@ -160,6 +175,8 @@ def _without_a_step(levels: Levels, likeliest: Sequence[Shape], translations: in
     if largest <= margin:
         return Result(NO_STEP, (), *ruled_out)
     hint = _steps(levels, likeliest, translations)[0] if likeliest else None
+    if hint and _lacks_points(levels, likeliest[0], _fit(levels, likeliest), level):
+        return Result(INCONCLUSIVE, (), *ruled_out, None, hint)
     if hint and (hint.miss_ns_interval[0] <= 0 or _is_a_slope(levels, likeliest)):
         hint = None
     # Intervals shrink with the root of the repeats: until the widest is half the margin, or
@@ -183,7 +200,7 @@ def analyse(series: Series, translations_per_io: int = 1, level: float = _FALSE_
         if _is_proven(series, levels, model, level):
             return Result(STEP, _steps(levels, model, translations_per_io))
     likeliest: list[Shape] = next((model for model in models if len(model) == 1), [])
-    return _without_a_step(levels, likeliest, translations_per_io)
+    return _without_a_step(levels, likeliest, translations_per_io, level)
 
 
 def as_json(result: Result) -> dict[str, object]:

@@ -7,6 +7,8 @@ from ..tables import printable
 from . import iotlb
 from .series_file import Sweep
 
+MORE_POINTS = "To tell a step from a slope, measure about eight more counts inside that range."
+
 
 def _step(step: iotlb.Step, sweep: Sweep) -> Iterator[str]:
     fits, misses = step.last_fit_pages, step.first_miss_pages
@@ -44,7 +46,10 @@ def _lines(result: iotlb.Result, sweep: Sweep) -> Iterator[str]:
         if hint := result.suspected:
             span = f"{hint.last_fit_pages} and {hint.first_miss_pages}"
             yield f"The likeliest place is between {span}."
-        yield f"About {result.more_repeats} more repeats of each page count should settle it."
+        if result.more_repeats:
+            yield f"About {result.more_repeats} more repeats of each page count should settle it."
+        else:
+            yield f"Latency does rise there. {MORE_POINTS}"
     if sweep.misses:
         yield _counted(sweep, *sorted({min(sweep.misses), max(sweep.misses)}))
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
+from statistics import median
 
 from ..run.manifest import Point
 from . import iotlb, phrases, words
+from .iotlb_text import MORE_POINTS
 from .phrases import Finding, Names
 from .probes import Probe
 from .reading import Reading
@@ -49,6 +51,12 @@ def _no_step(probe: Probe, name: str, unit: str) -> Iterator[str]:
         bound = bound or f"{result.ruled_out_percent:.0f}%"
     if result.verdict == iotlb.NO_STEP:
         yield f"With {name}, there is no step {extent}{f' larger than {bound}' * bool(bound)}."
+        return
+    if (rise := result.suspected) and not result.more_repeats:
+        low, high = rise.last_fit_pages, rise.first_miss_pages
+        change = median(medians[high]) / median(medians[low]) - 1
+        yield f"With {name}, the IOTLB's size is inconclusive."
+        yield f"Latency rises by {change:.1%} between {low} and {high} {unit}. {MORE_POINTS}"
         return
     yield f"With {name}, the latency {extent} is inconclusive."
     if bound:

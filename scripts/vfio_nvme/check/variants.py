@@ -48,7 +48,7 @@ def through_vfio(device: Device, huge: list[str], skipped: list[str]) -> list[Va
         "iommufd": "devices" in nodes and sysfs.path("/dev/iommu").exists(),
     }
     skipped += [f"{name}: this kernel lacks it" for name, present in offered.items() if not present]
-    small = f"{os.sysconf('SC_PAGE_SIZE') >> 10}k"
+    small = memory.base_page()
     if small != "4k":
         skipped += [
             f"{size} pages: no IOMMU entry has that size with {small} pages" for size in huge

@@ -12,7 +12,7 @@ from ..run.manifest import Manifest, Point
 from ..run.metrics import INSTRUCTIONS
 from ..run.results import COUNTED, REFERENCE, TIMED
 from .drives import Drives
-from .schedule import COUNTING, Batch, Group, Schedule
+from .schedule import COUNTING, Batch, Group, with_reference
 
 EVERY_JOB = {
     "thread": "1",
@@ -69,7 +69,7 @@ def jobs_of(manifest: Manifest, batch: Batch) -> list[Job]:
         experiment = manifest.experiments[first.experiment]
         members = [(point.key, point, COUNTED if counting else TIMED) for point in group.points]
         if experiment.paired and not counting:
-            reference = Schedule(manifest).with_reference([first])[0]
+            reference = with_reference(manifest, [first])[0]
             members.insert(0, (first.key, reference, REFERENCE))
         logged = experiment.exact_latency and not counting
         for key, point, role in members:

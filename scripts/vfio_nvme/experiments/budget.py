@@ -35,6 +35,7 @@ class Resources:
     # For all of a point's buffers, and how much of that may be pinned.
     memory_bytes: int
     lock_bytes: int | None
+    base_page: str = "4k"
 
 
 def huge_pages(point: Point, nodes: Sequence[int | None]) -> Counter[Pool]:
@@ -122,6 +123,14 @@ def _obstacle(manifest: Manifest, point: Point, resources: Resources) -> str | N
     return "this machine has no IOMMU" if translates and resources.iommu == "none" else None
 
 
+def _fit_page_size(point: Point, base_page: str) -> None:
+    """Most series have pages of 2 MiB, and an IOMMU with larger base pages has no such entries."""
+    translated = point.uses_engine and point.options.get("iommu_mode") != "none"
+    if translated and base_page != "4k" and point.options.get("dma_page_size") == "2m":
+        point.options = point.options | {"dma_page_size": base_page}
+        point.limit("reduced", f"dma_page_size={base_page}: this kernel cannot map pages of 2m")
+
+
 def fit(manifest: Manifest, point: Point, resources: Resources) -> None:
     if obstacle := _obstacle(manifest, point, resources):
         point.limit("skipped", obstacle)
@@ -129,6 +138,7 @@ def fit(manifest: Manifest, point: Point, resources: Resources) -> None:
     if point.drives > len(resources.nodes):
         point.limit("reduced", f"{len(resources.nodes)} of {point.drives} drives")
         point.drives = len(resources.nodes)
+    _fit_page_size(point, resources.base_page)
     one_size = jobfile.block_option(point.options) == "bs"
     if one_size and jobfile.block_bytes(point.options) < resources.block_bytes:
         point.limit("reduced", f"the drive's smallest block is {resources.block_bytes} B")

@@ -10,7 +10,7 @@ from ..run.jobfile import Options
 from ..run.manifest import Manifest, Point
 from ..run.metrics import INSTRUCTIONS
 from . import refinement
-from .schedule import COUNTING, Batch, Group, Schedule, points_of, reads
+from .schedule import COUNTING, Batch, Group, Schedule, points_of, reads, with_reference
 
 # Without a link to go by, assume PCIe 4.0 ×4.
 _USUAL_LINK = Link(16, 4, 256)
@@ -40,8 +40,7 @@ def _job_seconds(manifest: Manifest, point: Point) -> float:
 
 
 def _jobs(manifest: Manifest, group: Group) -> list[Point]:
-    paired = manifest.experiments[group.points[0].experiment].paired and group.round != COUNTING
-    return [*group.points, *group.points[:paired]]
+    return list(group.points) if group.round == COUNTING else with_reference(manifest, group.points)
 
 
 def group_seconds(manifest: Manifest, group: Group) -> float:

@@ -21,7 +21,7 @@ from .drives import Drives
 from .runner import Limits, OutOfTimeError, Runner
 
 # Unless --precision asks for it, a comparison gets at most so many times its fewest rounds.
-_MOST_TIMES = 5
+_MOST_TIMES = 10
 
 
 @dataclass(frozen=True)

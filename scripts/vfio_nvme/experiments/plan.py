@@ -18,7 +18,7 @@ from . import budget, counters, estimates, footprints, refinement, trials
 from .batch import BatchRunner
 from .budget import Pool, Resources
 from .drives import Drives
-from .schedule import Batch, Schedule, reads
+from .schedule import Batch, Schedule, reads, with_reference
 
 _MEMORY_SHARE = 0.6
 
@@ -38,6 +38,7 @@ def resources(drives: Drives, *, may_write: bool) -> Resources:
         may_write=may_write,
         memory_bytes=int(memory.available_bytes() * _MEMORY_SHARE) + huge,
         lock_bytes=memory.lock_limit(),
+        base_page=memory.base_page(),
     )
 
 
@@ -58,7 +59,8 @@ def _teams(schedule: Schedule, points: Sequence[Point]) -> list[list[Point]]:
     probes = refinement.probes(schedule.manifest, points) if schedule.manifest.refinements else []
     refined = [replace(probe[-1], stage=1) for probe in probes for _ in range(len(probe))]
     groups = [group for batch in schedule.timed([*points, *refined], [0]) for group in batch]
-    return [schedule.with_reference(g.points) if g.turns else list(g.points) for g in groups]
+    manifest = schedule.manifest
+    return [with_reference(manifest, g.points) if g.turns else list(g.points) for g in groups]
 
 
 def _reserve(batches: BatchRunner, journal: Journal, have: Resources) -> dict[Pool, int]:

@@ -8,6 +8,7 @@ from statistics import median
 
 from ..run import jobfile
 from ..run.manifest import Manifest, Point
+from ..run.metrics import SMALLEST_STEP_NS
 from ..run.results import Run
 from . import sweeps
 from .schedule import grouped
@@ -17,8 +18,6 @@ _POINTS_IN_A_BRACKET = 7
 _POINTS_ABOVE = 2
 # Caches have few levels, and every bracket costs as much as the sweep itself.
 _MOST_BRACKETS = 2
-# Clocks tick in steps of up to 10 ns, so a smaller rise can be rounding alone.
-_SMALLEST_RISE_NS = 15
 # From the median distance between two observations to the error of a median of one.
 _GAP_TO_ERROR = 1.31
 
@@ -50,7 +49,7 @@ def brackets(medians: Mapping[int, Sequence[float]]) -> list[tuple[int, int]]:
         (xs[n - 1], xs[n]): min(levels[n] - levels[n - 1], median(levels[n:]) - median(levels[:n]))
         for n in range(1, len(xs))
     }
-    least = max(_SMALLEST_RISE_NS, 3 * math.sqrt(2) * error, max(rises.values(), default=0) / 4)
+    least = max(SMALLEST_STEP_NS, 3 * math.sqrt(2) * error, max(rises.values(), default=0) / 4)
     risen = [bracket for bracket, rise in rises.items() if rise >= least]
     return sorted(risen, key=lambda bracket: -rises[bracket])[: _MOST_BRACKETS if gaps else 1]
 

@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import cycle
 
 from ..amounts import time_span
 from ..process import say
@@ -197,20 +198,24 @@ class Runner:
         self._require(self._schedule.batches(failed))
 
     def _sharpen(self, points: Sequence[Point], share: float) -> None:
-        """Add rounds to loose comparisons, in this share of the time that is to spare."""
+        """Add rounds to loose comparisons, in this share of the time that is to spare.
+
+        The widest get twice as many, in case the time does not suffice for all.
+        """
         now, limits = time.monotonic(), self._limits
         spare = min(limits.deadline, limits.precision_deadline) - now - self._required_seconds()
-        while True:
+        for only_widest in cycle((False, True)):
             usable = self._usable(points)
             cells = list(
                 precision.next_rounds(self._run, self._schedule, usable, limits.most_times)
             )
+            cells = precision.widest(self._run, cells) if only_widest else cells
             loose = sum(precision.is_loose(self._run, point) for point in usable)
             order = shuffled(cells, self._manifest.seed, len(self._run.samples))
             goal = f"{loose} comparison(s) are not precise enough yet"
             before = len(self._run.samples)
             in_time = self._work_through(self._schedule.batches(order), now + spare * share, goal)
-            if not in_time or len(self._run.samples) == before:
+            if not in_time or (len(self._run.samples) == before and not only_widest):
                 return
 
     def _has_work(self, points: Sequence[Point]) -> bool:

@@ -53,6 +53,13 @@ def reads(point: Point) -> bool:
     return jobfile.reads(point.options)
 
 
+def with_reference(manifest: Manifest, points: Sequence[Point]) -> list[Point]:
+    """An IOTLB probe runs with a reference: the same job at the sweep's first value."""
+    experiment = manifest.experiments[points[0].experiment]
+    first = experiment.values[:1] if experiment.paired else []
+    return [*(sweeps.at(points[0], experiment, x) for x in first), *points]
+
+
 @dataclass(frozen=True)
 class Schedule:
     manifest: Manifest
@@ -86,19 +93,12 @@ class Schedule:
         able = able and not (jobfile.verifies(point.options) and jobfile.writes(point.options))
         return able and not experiment.panels[point.panel].workload
 
-    def with_reference(self, points: Sequence[Point]) -> list[Point]:
-        """An IOTLB probe runs with a reference: the same job at the sweep's first value."""
-        experiment = self.manifest.experiments[points[0].experiment]
-        first = experiment.values[:1] if experiment.paired else []
-        return [*(sweeps.at(points[0], experiment, x) for x in first), *points]
-
     def _teams(self, points: Sequence[Point]) -> list[list[Point]]:
         """As few sets of contestants as the machine has room for."""
         teams: list[list[Point]] = []
         for point in points:
-            team = next(
-                (each for each in teams if self.fits(self.with_reference([*each, point]))), None
-            )
+            roomy = (t for t in teams if self.fits(with_reference(self.manifest, [*t, point])))
+            team = next(roomy, None)
             if team is None:
                 teams.append([point])
             else:
@@ -106,7 +106,7 @@ class Schedule:
         return teams
 
     def _can_alternate(self, team: Sequence[Point]) -> bool:
-        members = self.with_reference(team)
+        members = with_reference(self.manifest, team)
         return len(members) > 1 and self.fits(members)
 
     def groups(self, cell: Sequence[Point], number: int) -> list[Group]:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ..errors import ToolError
-from ..machine import memory
 from ..run import jobfile
 from ..run.manifest import Manifest, Point
 from .batch import BatchRunner
@@ -15,9 +14,9 @@ _TRIAL = {"rw": "randread", "bs": "4k", "number_ios": "16", "iodepth": "1", "num
 
 def _trial(manifest: Manifest, point: Point, *also: str) -> Point:
     """A few reads in the point's mode, and with those of its options that `also` names."""
-    names = ("ioengine", "direct", "iommu_backend", *also)
+    names = ("ioengine", "direct", "iommu_backend", *manifest.series_of(point).options, *also)
     kept = {name: point.options[name] for name in names if name in point.options}
-    return replace(point, options=_TRIAL | kept | manifest.series_of(point).options, drives=1)
+    return replace(point, options=_TRIAL | kept, drives=1)
 
 
 def _try_modes(batches: BatchRunner, points: Sequence[Point]) -> None:
@@ -53,8 +52,7 @@ def _try_largest(batches: BatchRunner, points: Sequence[Point], option: str) -> 
 def try_limits(batches: BatchRunner, points: Sequence[Point]) -> None:
     """Skip the points that need more queues or IOVA space than there is."""
     _try_largest(batches, [p for p in points if "jobs_per_queue" not in p.options], "numjobs")
-    for page in memory.PAGE_BYTES:
-        on_page = [point for point in points if jobfile.page_size(point.options) == page]
+    for on_page in grouped(points, lambda point: jobfile.page_size(point.options)):
         _try_largest(batches, on_page, "dma_aliases")
 
 

@@ -134,12 +134,12 @@ def _memory() -> Iterator[Check]:
 
 
 def _page_size() -> Check:
-    size = os.sysconf("SC_PAGE_SIZE")
-    detail = f"the kernel's pages have {size >> 10} KiB"
-    if size != 4096:
-        detail += "; the engine runs, but refuses jobs and series with dma_page_size=4k"
+    size = memory.base_page()
+    detail = f"the kernel's pages have {size.removesuffix('k')} KiB"
+    if size != "4k":
+        detail += "; the engine runs, but the series that compare page sizes are skipped"
     fix = "boot a kernel with 4 KiB pages if you need those"
-    return _check("page size", size == 4096, detail, fix, WARNING)
+    return _check("page size", size == "4k", detail, fix, WARNING)
 
 
 def _physical_addresses(devices: Sequence[Device]) -> Iterator[Check]:

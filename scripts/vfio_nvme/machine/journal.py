@@ -88,10 +88,11 @@ class Journal:
         self._file.unlink(missing_ok=True)
         self._state = {kind: {} for kind in _KINDS}
 
-    def restore(self) -> list[Device]:
+    def restore(self, known: str = "") -> list[Device]:
         """Undo as much as can be. The journal stays until all of it has worked.
 
         Return the drives that have gone. Those need nothing: they come back as new devices.
+        Each is reported, unless the message that the user is about to see, `known`, does that.
         """
         with uninterrupted():
             devices = [Device(address) for address in self._state["bindings"]]
@@ -99,7 +100,8 @@ class Journal:
             gone = [device for device in devices if device.is_gone]
             for device in gone:
                 leftovers.release(device)
-                say(device.gone_message())
+                if f"{device.address} has gone" not in known:
+                    say(device.gone_message())
             for file, value in self._state["settings"].items():
                 try:
                     sysfs.write(Path(file), value)
@@ -145,10 +147,14 @@ def restoring(action: str) -> Iterator[Journal]:
         for number in (signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, signal.default_int_handler)
+        failure = ""
         try:
             yield record
+        except ToolError as error:
+            failure = str(error)
+            raise
         finally:
-            record.restore()
+            record.restore(failure)
 
 
 def give(device: Device, user_id: int) -> None:

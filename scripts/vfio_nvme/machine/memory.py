@@ -1,5 +1,6 @@
 """Memory for DMA: what there is, and reserving huge pages."""
 
+import os
 import resource
 from pathlib import Path
 
@@ -9,6 +10,11 @@ from .journal import Journal
 MIB, GIB = 1 << 20, 1 << 30
 PAGE_BYTES = {"4k": 4096, "2m": 2 * MIB, "1g": GIB}
 _CAP_IPC_LOCK = 14
+
+
+def base_page() -> str:
+    """The size of the kernel's own pages: 4k, or on arm64 also 16k or 64k."""
+    return f"{os.sysconf('SC_PAGE_SIZE') >> 10}k"
 
 
 def pool_directory(page: str, node: int | None = None) -> Path:

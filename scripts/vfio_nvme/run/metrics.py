@@ -8,6 +8,8 @@ from typing import Any
 # On the instruction clock, the lab's guest counts one nanosecond for each instruction.
 WALL, INSTRUCTIONS = "wall", "instructions"
 DIRECTIONS = ("read", "write", "trim")
+# Clocks tick in steps of up to 10 ns, so a smaller step in latency can be rounding alone.
+SMALLEST_STEP_NS = 15
 
 
 @dataclass(frozen=True)
