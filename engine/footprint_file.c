@@ -52,8 +52,8 @@ static void put_footprint(FILE *line, const struct io_plan *first, const struct 
 	json_put_number(line, "queues", total->queues);
 }
 
-/* For the jobs from `*next` up to the following stonewall. The arrays have room for every job. */
-static void put_group(FILE *file, unsigned int *next, struct io_plan *plans,
+/* For the jobs from `start` up to the next stonewall. The arrays have room for every job. */
+static void put_group(FILE *file, unsigned int start, struct io_plan *plans,
 		      const struct io_plan **pointers)
 {
 	const struct thread_data *first = NULL;
@@ -62,8 +62,8 @@ static void put_group(FILE *file, unsigned int *next, struct io_plan *plans,
 	unsigned int count = 0;
 	int result = 0;
 
-	do {
-		struct thread_data *td = tnumber_to_td((*next)++);
+	for (unsigned int i = start, end = next_stonewall(start); i < end; i++) {
+		struct thread_data *td = tnumber_to_td(i);
 
 		if (td->io_ops != engine_ops)
 			continue;
@@ -72,7 +72,7 @@ static void put_group(FILE *file, unsigned int *next, struct io_plan *plans,
 		pointers[count] = &plans[count];
 		result = result ? result : plan_on_assumed_drives(td, &plans[count], &error);
 		count++;
-	} while (*next < thread_number && !tnumber_to_td(*next)->o.stonewall);
+	}
 	if (!first)
 		return;
 	result = result ? result : io_measure_footprint(pointers, count, &total, &error);
@@ -93,8 +93,8 @@ static int put_groups(FILE *file)
 	const struct io_plan **pointers = calloc(thread_number, sizeof(const struct io_plan *));
 	int result = plans && pointers ? 0 : -1;
 
-	for (unsigned int next = 0; !result && next < thread_number;)
-		put_group(file, &next, plans, pointers);
+	for (unsigned int i = 0; !result && i < thread_number; i = next_stonewall(i))
+		put_group(file, i, plans, pointers);
 	free(plans);
 	free(pointers);
 	return result;

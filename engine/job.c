@@ -10,13 +10,6 @@ void job_stop(struct job *job, const struct vn_error *error)
 	fio_mark_td_terminate(job->td);
 }
 
-void job_set_paused(struct thread_data *td, bool paused)
-{
-	const struct job *job = td->io_ops_data;
-
-	io_set_paused(job->session, paused);
-}
-
 bool job_verifies_with(const struct job *job, const struct io_u *io_u)
 {
 	return io_u->ddir == DDIR_READ && !(io_u->flags & IO_U_F_TRIMMED) &&

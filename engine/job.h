@@ -24,9 +24,6 @@ struct job {
 /* Reports the error, and ends the job whatever continue_on_error says. */
 void job_stop(struct job *job, const struct vn_error *error);
 
-/* Stops or restarts whatever the job would do in the background. */
-void job_set_paused(struct thread_data *td, bool paused);
-
 /* Whether this is a read of written data that fio will verify. */
 bool job_verifies_with(const struct job *job, const struct io_u *io_u);
 

@@ -17,16 +17,15 @@ static struct vn_error refusal;
 /* By job number. With create_serialize=0, fio calls init before setup. */
 static bool prepared[REAL_MAX_JOBS + 1];
 
-/* Checks the jobs from `*next` up to the following stonewall. The arrays have room for every job.
- */
-static int check_group(unsigned int *next, struct io_plan *plans, const struct io_plan **pointers,
+/* For the jobs from `first` up to the next stonewall. The arrays have room for every job. */
+static int check_group(unsigned int first, struct io_plan *plans, const struct io_plan **pointers,
 		       struct vn_error *error)
 {
 	unsigned int count = 0;
 	int result = 0;
 
-	do {
-		struct thread_data *td = tnumber_to_td((*next)++);
+	for (unsigned int i = first, end = next_stonewall(first); !result && i < end; i++) {
+		struct thread_data *td = tnumber_to_td(i);
 
 		if (td->io_ops != engine_ops)
 			continue;
@@ -40,7 +39,7 @@ static int check_group(unsigned int *next, struct io_plan *plans, const struct i
 			 placement_prepare(&plans[count - 1], error);
 		if (!result && !controllers_expect(td, &plans[count - 1]))
 			result = vn_out_of_memory(error);
-	} while (!result && *next < thread_number && !tnumber_to_td(*next)->o.stonewall);
+	}
 
 	if (!result && io_check_footprint(pointers, count, error)) {
 		/* The jobs may fit without the memory of the controllers that are kept open. */
@@ -75,8 +74,8 @@ static int check_all_jobs(struct vn_error *error)
 	int result = plans && pointers ? turns_plan(error) : vn_out_of_memory(error);
 
 	controllers_keep();
-	for (unsigned int next = 0; !result && next < thread_number;)
-		result = check_group(&next, plans, pointers, error);
+	for (unsigned int i = 0; !result && i < thread_number; i = next_stonewall(i))
+		result = check_group(i, plans, pointers, error);
 	free(plans);
 	free(pointers);
 	if (result)

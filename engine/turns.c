@@ -14,6 +14,11 @@
 #define START_POLL_US 1000
 #define LONGEST_SLEEP_S 1
 
+static struct io_session *session_of(const struct player *player)
+{
+	return ((const struct job *)player->td->io_ops_data)->session;
+}
+
 static void shuffle(struct match *match)
 {
 	for (unsigned int left = match->count; left > 1; left--) {
@@ -63,8 +68,10 @@ static void leave_turn(struct contestant *contestant)
 	if (--contestant->running)
 		return;
 	for (const struct player *player = contestant->players; player; player = player->next)
-		if (player->playing)
+		if (player->playing) {
 			record_turn(player, contestant->end_ns);
+			io_set_aside(session_of(player));
+		}
 	call_next(contestant->match);
 }
 
@@ -155,7 +162,7 @@ static void wait_for_turn(struct player *player)
 	uint64_t turns_so_far = contestant->turns;
 	struct stopped_clocks stopped = turn_clock_stop(td);
 
-	job_set_paused(td, true);
+	io_set_paused(session_of(player), true);
 	if (first) {
 		td->start = stopped.epoch;
 		join(player);
@@ -167,7 +174,7 @@ static void wait_for_turn(struct player *player)
 	uint64_t stopped_ns = first ? timespec_ns(&stopped.epoch) : contestant->end_ns;
 	pthread_mutex_unlock(&match->lock);
 
-	job_set_paused(td, false);
+	io_set_paused(session_of(player), false);
 	start_together(contestant);
 	turn_clock_restart(td, &stopped, stopped_ns, contestant->start_ns);
 	player->deadline_ns = contestant->start_ns + contestant->turn_ns;

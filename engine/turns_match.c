@@ -183,18 +183,12 @@ static int plan_match(unsigned int first, unsigned int end, struct vn_error *err
 
 int turns_plan(struct vn_error *error)
 {
-	unsigned int first = 0;
-
 	players = cache_aligned_alloc(thread_number * sizeof(*players));
 	contestants = calloc(thread_number, sizeof(*contestants));
 	if (!players || !contestants)
 		return vn_out_of_memory(error);
-	for (unsigned int end = 1; end <= thread_number; end++) {
-		if (end < thread_number && !tnumber_to_td(end)->o.stonewall)
-			continue;
-		if (plan_match(first, end, error))
+	for (unsigned int first = 0; first < thread_number; first = next_stonewall(first))
+		if (plan_match(first, next_stonewall(first), error))
 			return -1;
-		first = end;
-	}
 	return 0;
 }

@@ -72,11 +72,36 @@ static uint64_t meet_deadline(struct service_task *task)
 	return due_ns;
 }
 
+void flush_queue_set_aside(struct flush_member *member)
+{
+	/* A shared queue may be flushed at any time. */
+	if (member->queue->space)
+		return;
+	lock_acquire(&member->queue->lock);
+	member->aside = true;
+	for (const struct dma_mapping *stale = member->oldest; stale && !member->failure.code;
+	     stale = stale->newer)
+		iommu_unmap(member->ring.mapper.device.space, stale->iova, stale->bytes,
+			    stale->bytes, &member->failure);
+	lock_release(&member->queue->lock);
+}
+
+static void put_back(struct flush_member *member)
+{
+	member->aside = false;
+	for (const struct dma_mapping *stale = member->oldest; stale && !member->failure.code;
+	     stale = stale->newer)
+		iommu_map(member->ring.mapper.device.space, stale->host, stale->iova, stale->bytes,
+			  (enum iommu_access)stale->access, &member->failure);
+}
+
 void flush_queue_set_paused(struct flush_member *member, bool paused)
 {
 	struct flush_queue *queue = member->queue;
 
 	lock_acquire(&queue->lock);
+	if (member->aside)
+		put_back(member);
 	uint64_t now = fast_ns();
 	if (paused)
 		member->paused_at_ns = now;

@@ -13,6 +13,7 @@ struct flush_member {
 	struct dma_mapping *oldest, *newest;
 	struct vn_error failure; /* of a flush, on whichever thread */
 	uint64_t paused_at_ns;
+	bool aside;
 	struct flush_member *next;
 };
 
@@ -36,6 +37,9 @@ void flush_queue_leave(struct flush_member *member);
 
 /* The time that a member is paused does not count as time that its mappings have waited. */
 void flush_queue_set_paused(struct flush_member *member, bool paused);
+
+/* Unmaps a paused member's mappings until it resumes. They keep their place, and nothing counts. */
+void flush_queue_set_aside(struct flush_member *member);
 
 /* Everything below needs the lock. */
 void flush_queue_flush(struct flush_queue *queue);

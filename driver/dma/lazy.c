@@ -157,6 +157,11 @@ static void lazy_set_paused(struct dma_mapper *mapper, bool paused)
 	flush_queue_set_paused((struct flush_member *)mapper, paused);
 }
 
+static void lazy_set_aside(struct dma_mapper *mapper)
+{
+	flush_queue_set_aside((struct flush_member *)mapper);
+}
+
 const struct dma_policy dma_lazy = {
 	.name = "lazy",
 	.help = "Map for each I/O, unmap in batches",
@@ -168,4 +173,5 @@ const struct dma_policy dma_lazy = {
 	.map = lazy_map,
 	.release = lazy_release,
 	.set_paused = lazy_set_paused,
+	.set_aside = lazy_set_aside,
 };

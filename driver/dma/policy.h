@@ -71,6 +71,8 @@ struct dma_policy {
 	/* While paused, an idle mapper does nothing in the background, and its timeouts stand
 	 * still. */
 	void (*set_paused)(struct dma_mapper *mapper, bool paused);
+	/* Optional. While paused: removes the mappings of finished buffers until the pause ends. */
+	void (*set_aside)(struct dma_mapper *mapper);
 };
 
 /* The policy that does the work under these settings. */
@@ -102,6 +104,12 @@ static inline void dma_set_paused(struct dma_mapper *mapper, bool paused)
 {
 	if (mapper && mapper->settings.policy->set_paused)
 		mapper->settings.policy->set_paused(mapper, paused);
+}
+
+static inline void dma_set_aside(struct dma_mapper *mapper)
+{
+	if (mapper && mapper->settings.policy->set_aside)
+		mapper->settings.policy->set_aside(mapper);
 }
 
 static inline int dma_release(struct dma_mapper *mapper, struct dma_buffer *buffer,

@@ -208,6 +208,12 @@ void io_check_health(struct io_session *session);
 /* While an idle session is paused, nothing runs for it in the background, and its timeouts wait. */
 void io_set_paused(struct io_session *session, bool paused);
 
+/*
+ * Unmaps a paused session's finished buffers until it resumes, at no cost to its figures. The
+ * kernel searches all mappings for each map and unmap, so they would slow others. For any thread.
+ */
+void io_set_aside(struct io_session *session);
+
 /* Why a lane has stopped the whole session, which refuses all requests from then on; or NULL. */
 const struct vn_error *io_failure(const struct io_lane *lane);
 

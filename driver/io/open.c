@@ -292,3 +292,11 @@ void *io_pool_buffer(struct io_session *session, uint32_t slot)
 {
 	return dma_pool_buffer(&session->pool, slot);
 }
+
+void io_set_aside(struct io_session *session)
+{
+	for (struct io_lane *lane = session->lanes; lane < session->lanes_end; lane++) {
+		dma_set_aside(lane->mapper);
+		dma_set_aside(lane->metadata_mapper);
+	}
+}

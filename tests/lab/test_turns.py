@@ -6,14 +6,12 @@ from lab.every_mode import bind_for_every_mode, target
 from lab.harness import boot, fio
 from vfio_nvme.lab.spec import Controller, Namespace
 
-THIRD_DEVICE = "0000:00:12.0"
 # At depth 32 a turn holds about 50 times the depth, as the manual asks, and a job has several.
 CHEAP = {"number_ios": 8000, "interleave": "6ms"}
 DEAR = {"number_ios": 5000, "interleave": "24ms"}
 CONTESTANTS = {
     "static": {**target("static"), **CHEAP},
-    # On a drive of its own: the others' mappings would lengthen its look-ups, as the manual says.
-    "strict": {**target("strict"), **DEAR, "filename": THIRD_DEVICE},
+    "strict": {**target("strict"), **DEAR},
     "lazy": {**target("lazy"), **DEAR},
     "lazy_reuse": {**target("lazy"), **CHEAP, "lazy_reuse": 1},
     "bounce": {**target("bounce"), **CHEAP},
@@ -24,7 +22,7 @@ CONTESTANTS = {
 @pytest.fixture(scope="module")
 def guest():
     controller = Controller((Namespace(backing="null"),))
-    with boot(clock="instructions", cpus=1, controllers=(controller,) * 3) as guest:
+    with boot(clock="instructions", cpus=1, controllers=(controller,) * 2) as guest:
         bind_for_every_mode(guest)
         yield guest
 

@@ -80,6 +80,15 @@ def test_unusual_controllers(fio, model):
     assert all(job["read"]["io_bytes"] == job["write"]["io_bytes"] > 0 for job in result.jobs)
 
 
+def test_no_job_starts_until_the_others_have_their_buffers(fio, tmp_path):
+    # fio runs this command as the job starts.
+    small = {"exec_prerun": "grep VmRSS /proc/$PPID/status", "number_ios": 1, "exitall": 1}
+    large = {"filename": HEALTHY, "dma_pool_size": "512m", "time_based": 1, "runtime": 600}
+    assert fio({"small": small, "large": large}, flavour="plain").status == 0
+    resident_kib = int((tmp_path / "small.prerun.txt").read_text().split()[1])
+    assert resident_kib > 512 << 10
+
+
 @pytest.mark.parametrize(
     ("fault", "cause"),
     [

@@ -115,6 +115,20 @@ static void complete_some(struct traffic *traffic)
 	}
 }
 
+static void take_a_pause(struct traffic *traffic)
+{
+	const struct dma_settings *settings = &traffic->mapper->settings;
+	struct dma_counters before = traffic->mapper->counters;
+	unsigned int exposed = exposed_slots(traffic);
+
+	dma_set_paused(traffic->mapper, true);
+	dma_set_aside(traffic->mapper);
+	assert_int_equal(exposed_slots(traffic), settings->lazy_shared ? exposed : 0);
+	dma_set_paused(traffic->mapper, false);
+	assert_int_equal(exposed_slots(traffic), exposed);
+	assert_memory_equal(&traffic->mapper->counters, &before, sizeof(before));
+}
+
 static struct dma_counters run(struct dma_settings settings, unsigned int max_exposed)
 {
 	struct dma_pool_shape shape = { .memory = { SLOTS * STRIDE, SMALL_PAGE, -1, false },
@@ -142,6 +156,8 @@ static struct dma_counters run(struct dma_settings settings, unsigned int max_ex
 		complete_some(&traffic);
 		check_buffers_in_flight(&traffic);
 		peak = (unsigned int)larger(peak, exposed_slots(&traffic));
+		if (step % 100 == 99)
+			take_a_pause(&traffic);
 	}
 	assert_in_range(peak, max_exposed ? 1 : 0, max_exposed);
 	assert_int_equal(dma_mapper_close(traffic.mapper, &counters, &traffic.error), 0);
