@@ -57,7 +57,7 @@ string(JOIN ", " CPACK_DEBIAN_PACKAGE_DEPENDS
   "fio (>= ${fio_number})" "fio (<< ${next_fio_number})" "libc6 (>= ${libc_number})"
   "python3 (>= 3.10)" python3-matplotlib python3-numpy python3-scipy jq kmod)
 # The lab, and then what builds its optional kernel.
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "qemu-system-x86, busybox-static, xz-utils, zstd")
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "qemu-system-x86, busybox-static, xz-utils, zstd, gcc, libc6-dev")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "build-essential, bc, bison, flex, libelf-dev")
 
 set(CPACK_RPM_FILE_NAME RPM-DEFAULT)

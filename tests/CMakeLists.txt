@@ -8,6 +8,10 @@ target_link_libraries(read-block PRIVATE driver)
 add_executable(protection-speed speed/protection.c)
 target_link_libraries(protection-speed PRIVATE driver)
 add_library(broken-mapping MODULE lab/broken_mapping.c)
+# Of code that the model replaces, so this one has the real driver.
+add_executable(bar-alignment unit/bar_alignment.c)
+target_link_libraries(bar-alignment PRIVATE driver "${CMOCKA_LIBRARY}")
+add_test(NAME bar_alignment COMMAND bar-alignment)
 
 # Only the plain model engine is optimised across files, as the engine that users load is.
 set(shipped_with_lto ${CMAKE_INTERPROCEDURAL_OPTIMIZATION})

@@ -14,7 +14,9 @@
 #include <unistd.h>
 
 #include "base/descriptor.h"
+#include "base/pages.h"
 #include "base/textfile.h"
+#include "base/units.h"
 #include "pci/unbind_watch.h"
 
 static int fail_held(struct vn_error *error, int holder)
@@ -37,6 +39,15 @@ int pci_fail_open(struct vn_error *error, const char *path, int code)
 			path, geteuid());
 	return vn_fail(error, code, "cannot open %s: %s. Run fio-vfio-nvme doctor.", path,
 		       strerror(code));
+}
+
+static int fail_shared_page(struct vn_error *error)
+{
+	return vn_fail(error, ENOTSUP,
+		       "its registers do not have a page of %s to themselves, so they cannot be "
+		       "mapped safely. Boot with pci=resource_alignment=%d@ADDRESS, with this "
+		       "drive's address.",
+		       SIZE_TEXT(base_page_size), __builtin_ctzll(base_page_size));
 }
 
 static int map_bar(struct pci_device *device, int fd, off_t offset, size_t bytes,
@@ -85,6 +96,8 @@ int pci_device_from_vfio(struct pci_device *device, int device_fd, struct vn_err
 	    ioctl(device_fd, VFIO_DEVICE_GET_REGION_INFO, &bar) || listen_for_requests(device))
 		return vn_fail(error, errno, "VFIO did not describe the device: %s.",
 			       strerror(errno));
+	if (bar.size && !(bar.flags & VFIO_REGION_INFO_FLAG_MMAP))
+		return fail_shared_page(error);
 	device->config_offset = (off_t)config.offset;
 	return map_bar(device, device_fd, (off_t)bar.offset, bar.size, error);
 }
@@ -113,6 +126,9 @@ int pci_device_from_uio(struct pci_device *device, const struct pci_facts *facts
 	struct stat status = { 0 };
 	char path[80];
 
+	/* sysfs maps from the start of the page, where another drive's registers may be. */
+	if (facts->bar_address % base_page_size)
+		return fail_shared_page(error);
 	snprintf(path, sizeof(path), PCI_DEVICES "/%s/config", name);
 	device->fd = descriptor_open(path, O_RDWR);
 	if (device->fd < 0)

@@ -39,6 +39,8 @@ int pci_read_facts(const struct pci_address *address, struct pci_facts *facts,
 	facts->vendor_id = (uint16_t)strtoul(text, NULL, 16);
 	read_text(text, sizeof(text), PCI_DEVICES "/%s/device", name);
 	facts->device_id = (uint16_t)strtoul(text, NULL, 16);
+	read_text(text, sizeof(text), PCI_DEVICES "/%s/resource", name);
+	facts->bar_address = strtoull(text, NULL, 16);
 	read_link_name(facts->driver, sizeof(facts->driver), PCI_DEVICES "/%s/driver", name);
 	if (read_link_name(text, sizeof(text), PCI_DEVICES "/%s/iommu_group", name))
 		facts->group = (int)strtol(text, NULL, 10);

@@ -19,6 +19,7 @@ struct pci_facts {
 	struct pci_address address;
 	uint32_t class_code;
 	uint16_t vendor_id, device_id;
+	uint64_t bar_address;	/* physical, of the registers */
 	char driver[40];	/* empty if unbound */
 	int group;		/* or -1 */
 	int numa_node;		/* or -1 */

@@ -7,10 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from made_up_machine import DRIVE
-from vfio_nvme.check import compare, engine, layout
+import made_up_machine
+from made_up_machine import DRIVE, HOME
+from vfio_nvme.check import compare, engine, layout, variants
 from vfio_nvme.check.medium import Medium
 from vfio_nvme.machine.nvme import Identity
+
+tree = made_up_machine.tree
 
 
 def medium(capacity, block_bytes=512):
@@ -67,3 +70,16 @@ def test_other_identify_data_is_found(wrong):
 
     right = {"serial": "S", "model": "M", "nsid": 1, "capacity": 1 << 30}
     assert (differences(right), len(differences(right | wrong))) == ([], 1)
+
+
+def test_only_what_the_kernel_really_offers_is_tried(tree, monkeypatch):
+    def offered(huge):
+        return {(each.backend, each.page_size) for each in variants.through_vfio(DRIVE, huge, [])}
+
+    for name in ("dev/vfio/vfio", "dev/vfio/7", "dev/iommu", "dev/vfio/devices/vfio0"):
+        tree.file(name)
+    tree.file(f"{HOME}/vfio-dev/vfio0/dev")
+    assert offered(["2m"]) == {("iommufd", "4k"), ("iommufd", "2m")}
+    tree.file("sys/module/vfio_iommu_type1/version")
+    monkeypatch.setattr("os.sysconf", lambda _: 64 << 10)
+    assert offered(["2m", "512m"]) == set(itertools.product(("type1", "iommufd"), ("64k", "512m")))

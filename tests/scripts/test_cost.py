@@ -251,3 +251,14 @@ def test_another_value_of_a_variable_makes_another_job(tmp_path, monkeypatch):
         return plan(tmp_path, "[a]\nbs=${BS}")[0].choices["job"]
 
     assert choice("4k") == choice("4k") != choice("8k")
+
+
+def test_the_command_that_resumes_a_run_sets_the_jobs_variables(capsys, tmp_path, monkeypatch):
+    def stopped(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setenv("DEPTH", "4")
+    monkeypatch.setattr("vfio_nvme.experiments.in_lab.measure", stopped)
+    (tmp_path / "a.fio").write_text("[a]\nioengine=libaio\niodepth=${DEPTH}")
+    _, _, said = tool(capsys, "cost", tmp_path / "a.fio", "--out", tmp_path / "run")
+    assert "This resumes the run: env DEPTH=4 " in said

@@ -53,8 +53,16 @@ def test_a_feature_that_skews_results_is_named_only_when_it_is_on(key, on, off, 
     assert warnings({key: off}) == warnings({key: None}) == []
 
 
+def test_a_setting_that_only_the_engine_has_is_warned_of():
+    state = {"write_cache": "on", "power_state": 0}
+    assert warnings(state, {"write_cache": "on", "power_state": "0"}) == []
+    cache, power = warnings(state, {"write_cache": "off", "power_state": "2"})
+    assert "write_cache=off under the engine only" in cache
+    assert "power_state=2 under the engine only" in power
+
+
 def test_series_with_different_settings_and_a_hot_drive_are_warned_of():
-    (text,) = warnings({}, {"write_cache": "off"}, only="static")
+    (text,) = warnings({}, {"write_cache": "off"}, {"none": None, "static": "none"}, only="static")
     assert "static and none differ in write_cache" in text
     (text,) = warnings({}, row={"throttled": True})
     assert "throttled" in text

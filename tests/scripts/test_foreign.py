@@ -80,6 +80,14 @@ def test_several_files_are_compared_with_the_first(capsys, tmp_path):
     assert [row["run"] for row in rows_of(tmp_path / "out")] == ["pt.json", "strict.json"]
 
 
+def test_a_file_with_unified_figures_is_compared_with_one_that_has_directions(capsys, tmp_path):
+    apart, unified = fio_job("job", 10_000), fio_job("job", 10_000)
+    apart["write"], unified["mixed"] = apart["read"], unified.pop("read")
+    files = saved(tmp_path / "apart.json", apart), saved(tmp_path / "unified.json", unified)
+    output = tool(capsys, "report", *files, "--out", tmp_path / "out")[1]
+    assert "its throughput is 50% lower" in " ".join(output.split())
+
+
 def test_jobs_of_one_name_and_two_workloads_stay_apart(tmp_path):
     jobs = [fio_job("job", 1000, **{"job options": {"bs": size}}) for size in ("4k", "1m")]
     rows = export.result_rows(foreign.load(saved(tmp_path / "a.json", *jobs)))

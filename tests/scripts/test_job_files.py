@@ -110,6 +110,18 @@ def test_each_series_gets_its_engine_and_that_ones_options(tmp_path, lines, kern
     assert found["a/kernel-strict"] == (kernel_engine, kept)
 
 
+def test_every_series_runs_a_synchronous_job_at_the_same_depth(tmp_path):
+    def depths(points):
+        return {(p.options["ioengine"], jobfile.depth(p.options)) for p in points.values()}
+
+    job = "[a]\nioengine=psync\niodepth=32"
+    experiment, points = resolve(tmp_path, job)
+    assert depths(points) == {("vfio-nvme", 1), ("psync", 1)}
+    assert "[a]: iodepth=32 is dropped." in experiment.changes
+    _, points = resolve(tmp_path, job, plot="lines", sweep="iodepth", values="8 16")
+    assert {engine for engine, _ in depths(points)} == {"vfio-nvme", "libaio"}
+
+
 def test_the_report_is_told_of_a_page_size_that_does_not_hold(tmp_path):
     experiment, _ = resolve(tmp_path, "[a]\nruntime=1\ndma_page_size=4k", series="none static")
     assert experiment.changes == ["[a]: dma_page_size=4k is replaced by 2m."]

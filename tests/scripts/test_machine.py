@@ -218,6 +218,37 @@ def test_physical_addresses_are_refused_in_encrypted_memory(tree, flags, command
             binding.switch({DRIVE: binding.to(binding.UIO, "identity")})
 
 
+def test_physical_addresses_are_refused_where_dma_is_not_coherent(tree):
+    tree.link("sys/bus/pci/of_node", "sys/firmware/devicetree/base/soc/pcie")
+    with pytest.raises(ToolError, match="cache-coherent"):
+        binding.refuse_physical_addresses(DRIVE)
+    tree.file("sys/firmware/devicetree/base/soc/dma-coherent")
+    binding.refuse_physical_addresses(DRIVE)
+
+
+def test_a_volume_that_udev_would_activate_is_refused_until_its_rule_is_off(tree):
+    # Version 1.2 of md's superblock: magic, version, its own place in sectors, and their sum.
+    superblock = struct.pack("<II136xQ64xI", 0xA92B4EFC, 1, 8, 0xA92B4EFC + 1 + 8)
+    tree.file("dev/nvme3n1p1", (bytes(4096) + superblock).ljust(4 << 20, b"\0"))
+    tree.file("run/udev/control")
+    usage.refuse_self_activating(DRIVE)
+    tree.file("lib/udev/rules.d/64-md-raid-assembly.rules")
+    with pytest.raises(ToolError, match="nvme3n1p1 .* /run/udev/rules.d/64-md-raid-assembly.rules"):
+        usage.refuse_self_activating(DRIVE)
+    tree.link("run/udev/rules.d/64-md-raid-assembly.rules", "dev/null")
+    usage.refuse_self_activating(DRIVE)
+
+
+def test_check_names_a_shared_group_before_it_changes_anything(capsys, tree, monkeypatch):
+    monkeypatch.setattr("os.geteuid", lambda: 0)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    monkeypatch.setattr("vfio_nvme.build.engine_directory", lambda: tree.root)
+    tree.device("0000:00:0e.0", "0x010400", "vmd")
+    status, _, said = tool(capsys, "check", ADDRESS)
+    assert (status, "Do not unbind vmd" in said) == (1, True)
+    assert not (tree.root / "sys/bus/pci/drivers").exists()
+
+
 def config(port_type, link_control=0, extended=None):
     """PCI Express at 0x40, and one extended capability, (id, control), behind another."""
     space = bytearray(4096)

@@ -170,6 +170,20 @@ def test_with_larger_base_pages_only_the_series_about_page_sizes_are_lost():
     assert reduced == {*translated, "control"}
 
 
+def test_static_takes_the_place_of_a_baseline_that_cannot_run():
+    manifest = plan("5.1")
+    for point in manifest.points:
+        if point.series == "none":
+            point.limit("skipped", "lockdown")
+    budget.replace_lost_baselines(manifest)
+    experiment = manifest.experiments["5.1"]
+    assert {name: series.baseline for name, series in experiment.series.items()} == {
+        **dict.fromkeys(("none", "static")),
+        **dict.fromkeys(("strict", "lazy", "control"), "static"),
+    }
+    assert experiment.changes == ["none cannot run, so the baseline is static."]
+
+
 def test_several_threads_are_not_counted_on_the_instruction_clock():
     manifest = plan("instructions")
     alone, several = manifest.points[:2]

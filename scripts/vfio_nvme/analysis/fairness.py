@@ -53,6 +53,14 @@ def _against_the_kernel(
             f"is in power state {power} under the kernel's driver, but may leave it under the "
             f"engine, which then looks faster in {_in(unfair)}. Set power_state={power}"
         )
+    for option in ("write_cache", "power_state"):
+        theirs = state.get(option)
+        if unfair := [p for p in unlike(option, theirs) if _setting(p, option) != "keep"]:
+            yield (
+                f"has {option}={_setting(unfair[0], option)} under the engine only, since the "
+                f"kernel's driver takes no such option. The two drivers cannot be compared in "
+                f"{_in(unfair)}"
+            )
     if state.get("apst") and beside:
         yield (
             "sleeps when idle (APST) under the kernel's driver only, which can lengthen that "

@@ -127,7 +127,11 @@ class Reading:
             own = self.run.manifest.metric_of(Point(experiment, panel, "", None, {}, 0))
             found = self.variants(experiment, panel, own) or [own]
             if self.foreign:
-                found = self.directions(experiment, panel, own) or found
+                # With unified_rw_reporting, a file has only the sum of its directions.
+                rows = self._rows(experiment, panel)
+                apart = all(any(f"{each}_iops" in row for each in DIRECTIONS) for row in rows)
+                each_way = self.directions(experiment, panel, own)
+                found = each_way if each_way and apart else found
                 for name in ("median", "p99"):
                     found += self.variants(experiment, panel, METRICS[name])
             self._measures[experiment, panel] = found

@@ -5,8 +5,8 @@ import json
 
 from .. import build
 from ..arguments import AddParser
-from ..errors import UsageError
-from ..machine import binding, journal, kernel_log, pci, usage
+from ..errors import ToolError, UsageError
+from ..machine import binding, doctor, journal, kernel_log, pci, usage
 from . import medium, report
 from .session import Session
 
@@ -43,10 +43,14 @@ def _run(options: argparse.Namespace) -> int:
     with journal.restoring("check") as record:
         engine = build.engine_directory()
         device.require_present()
+        if binding.blockers(device):
+            group = doctor.group(device)
+            raise ToolError(f"{device.address}: its IOMMU {group.detail}. Remedy: {group.fix}.")
         with usage.claimed(device):
             record.remember_binding(device)
             record.remember_owners(device)
         binding.switch({device: binding.to(binding.KERNEL)})
+        usage.refuse_self_activating(device)
         drive = medium.of(device)
         if erase:
             _check_erase(drive, options.erase.strip())

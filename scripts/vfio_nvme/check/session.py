@@ -1,6 +1,7 @@
 """The course of a check: the kernel's driver first, then each variant, then the kernel's again."""
 
 import random
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +18,8 @@ from .medium import Medium
 from .variants import Variant
 
 _WEAK_BLANK_SHARE = 0.5
+# Only the engine can ask VFIO which sizes there are. Every IOMMU has the smallest.
+_NO_SUCH_ENTRIES = re.compile(r"this IOMMU has no \d+ [MG]iB entries")
 
 
 @dataclass
@@ -90,6 +93,12 @@ class Session:
             self.findings.quirks = outcome.stats["end"].get("quirks") or []
         except ToolError as error:
             self._medium.device.require_present()
+            if _NO_SUCH_ENTRIES.search(str(error)):
+                reason = (
+                    f"{variant.backend}, {variant.page_size} pages: the IOMMU has no such entries"
+                )
+                self.findings.skipped += [reason] * (reason not in self.findings.skipped)
+                return
             self._fail(variant, [str(error)])
         if faults := self._watch.new_faults():
             self.findings.faults += faults
@@ -170,4 +179,7 @@ class Session:
             # What was found so far still belongs in the report.
             self.findings.failures.append(str(error))
         self.findings.faults += self._watch.new_faults()
+        if erase and "no-flush" in self.findings.quirks:
+            self.findings.tested.remove("flush")
+            self.findings.skipped.append("flushes: the drive has no volatile write cache")
         return self.findings

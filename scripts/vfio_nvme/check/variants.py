@@ -1,6 +1,5 @@
 """The combinations of mode, back end and page size that a machine offers."""
 
-import os
 from dataclasses import dataclass
 
 from ..machine import binding, facts, memory, sysfs
@@ -9,7 +8,10 @@ from ..machine.pci import Device
 
 _TRANSLATED_MODES = ("static", "strict", "lazy", "bounce")
 # Enough for the largest job's buffers twice, as bounce has them, and for none's queues.
-_HUGE_PAGES = {"2m": 16, "1g": 2}
+_HUGE_PAGES = {"2m": 16, "32m": 2, "512m": 2, "1g": 2}
+# By the size of the kernel's own pages: its huge pages, and those that an IOMMU has entries for.
+_SIZES = {"4k": ("2m", "1g"), "16k": ("2m", "32m", "1g"), "64k": ("2m", "512m")}
+_ENTRY_SIZES = {"4k": ("2m", "1g"), "16k": ("32m",), "64k": ("512m",)}
 
 
 @dataclass(frozen=True)
@@ -29,8 +31,8 @@ class Variant:
 def huge_page_sizes(device: Device, record: Journal, skipped: list[str]) -> list[str]:
     """Reserve a few pages of each size. Reasons for leaving something out go to `skipped`."""
     sizes = []
-    for size, count in _HUGE_PAGES.items():
-        node = device.memory_node
+    for size in _SIZES[memory.base_page()]:
+        node, count = device.memory_node, _HUGE_PAGES[size]
         if node is not None and not memory.pool_directory(size, node).exists():
             node = None
         if memory.reserve(record, size, node, count) >= count:
@@ -43,21 +45,23 @@ def huge_page_sizes(device: Device, record: Journal, skipped: list[str]) -> list
 def through_vfio(device: Device, huge: list[str], skipped: list[str]) -> list[Variant]:
     """Call it while vfio-pci has the drive."""
     nodes = [node.parent.name for node in device.vfio_nodes()]
-    offered = {
-        "type1": "vfio" in nodes and sysfs.path("/dev/vfio/vfio").exists(),
-        "iommufd": "devices" in nodes and sysfs.path("/dev/iommu").exists(),
-    }
+    iommufd = "devices" in nodes and sysfs.path("/dev/iommu").exists()
+    # iommufd can imitate type1's container, and the engine refuses that.
+    genuine = not iommufd or sysfs.path("/sys/module/vfio_iommu_type1").exists()
+    type1 = genuine and "vfio" in nodes and sysfs.path("/dev/vfio/vfio").exists()
+    offered = {"type1": type1, "iommufd": iommufd}
     skipped += [f"{name}: this kernel lacks it" for name, present in offered.items() if not present]
     small = memory.base_page()
-    if small != "4k":
-        skipped += [
-            f"{size} pages: no IOMMU entry has that size with {small} pages" for size in huge
-        ]
-        huge = []
+    mapped = [size for size in huge if size in _ENTRY_SIZES[small]]
+    skipped += [
+        f"{size} pages: no IOMMU entry has that size with {small} pages"
+        for size in huge
+        if size not in mapped
+    ]
     return [
         Variant(mode, backend, size)
         for backend in filter(offered.get, offered)
-        for size in (small, *huge)
+        for size in (small, *mapped)
         for mode in _TRANSLATED_MODES
     ]
 
@@ -66,19 +70,15 @@ def through_uio(huge: list[str], skipped: list[str]) -> list[Variant]:
     obstacles = {
         "kernel lockdown forbids it": facts.lockdown() != "none",
         "io_uring is disabled": facts.io_uring_forbidden(),
-        "its queues need 2m pages on a mounted hugetlbfs": not _has_mount("2m", huge),
+        "its queues need 2m pages": "2m" not in huge,
+        f"it needs a hugetlbfs: {memory.mount_command('2m')}": not memory.is_mounted("2m"),
     }
     if cause := next(filter(obstacles.get, obstacles), None):
         skipped.append(f"mode none: {cause}")
         return []
-    usable = [size for size in huge if _has_mount(size, huge)]
+    usable = [size for size in huge if memory.is_mounted(size)]
     skipped += [f"mode none, {size} pages: no hugetlbfs" for size in huge if size not in usable]
     return [Variant("none", "uio", size) for size in usable]
-
-
-def _has_mount(size: str, huge: list[str]) -> bool:
-    block_sizes = [os.statvfs(mount).f_bsize for mount in sysfs.mount_points("hugetlbfs")]
-    return size in huge and memory.PAGE_BYTES[size] in block_sizes
 
 
 def binding_for(variant: Variant, home: binding.Binding) -> binding.Binding:

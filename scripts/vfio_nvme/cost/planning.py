@@ -217,12 +217,15 @@ def _fit_rounds(manifest: Manifest, seconds: float) -> None:
         experiment.note = f"{experiment.note} {more}".strip()
 
 
+def _job_text(options: argparse.Namespace) -> str:
+    sections = jobfile.sections(options.job or _STANDARD_SET)
+    return "\n".join(f"[{n}]\n" + "\n".join(e.text for e in lines) for n, lines in sections)
+
+
 def _choices(options: argparse.Namespace) -> dict[str, object]:
     """The lines that fio would read, and not the file's name, make it the same job."""
-    sections = jobfile.sections(options.job or _STANDARD_SET)
-    text = "\n".join(f"[{n}]\n" + "\n".join(e.text for e in lines) for n, lines in sections)
     return {
-        "job": os.path.expandvars(text),
+        "job": os.path.expandvars(_job_text(options)),
         "series": _series_names(options),
         "prepare": options.prepare or [],
     }
@@ -265,7 +268,7 @@ def manifest(options: argparse.Namespace, devices: Sequence[pci.Device]) -> Mani
     planned = reproduce.empty_manifest(options, devices, scale, settings)
     planned.experiments[EXPERIMENT] = experiment
     planned.points = points + controls(experiment, points)
-    planned.choices |= _choices(options)
+    planned.choices |= _choices(options) | {"variables": job_reader.variables(_job_text(options))}
     _allow(planned, seconds, timing)
     if not devices:
         _set_up_the_lab(planned, settings, options)
@@ -281,6 +284,8 @@ def check_resumed(resumed: Manifest, options: argparse.Namespace) -> None:
     for name, given in _choices(options).items():
         if getattr(options, name) and given != resumed.choices[name]:
             what = "another job file" if name == "job" else f"another --{name}"
+            if name == "job" and (used := resumed.choices.get("variables")):
+                what += f", or with other values of {', '.join(used)}"
             raise UsageError(f"{options.out} was begun with {what}. Choose a new --out.")
     if options.time_budget:
         _allow(resumed, options.time_budget, _ON_A_DRIVE if options.device else _IN_THE_LAB[WALL])

@@ -16,9 +16,11 @@ def _own_options(engine: str | None) -> frozenset[str]:
 
 
 def for_kernel(options: Options) -> Options:
-    """A job for one of the kernel's engines keeps it."""
+    """A job for one of the kernel's engines keeps it, if that can reach the job's depth."""
     engine = options.get("ioengine")
-    engine = engine if engine in option_kinds.KERNEL_ENGINES else _USUAL_KERNEL_ENGINE
+    too_shallow = engine in option_kinds.ONE_AT_A_TIME and jobfile.depth(options) > 1
+    if engine not in option_kinds.KERNEL_ENGINES or too_shallow:
+        engine = _USUAL_KERNEL_ENGINE
     # No engine is asked in vain, since that is slow in the lab.
     lacking = _own_options(ENGINE) & set(options)
     lacking -= _own_options(engine) if lacking else frozenset()

@@ -14,7 +14,7 @@ from ..run import jobfile
 from ..run.manifest import Manifest, Point
 from ..run.metrics import INSTRUCTIONS
 from . import estimates, footprints
-from .schedule import Schedule
+from .schedule import Schedule, grouped
 
 # Huge pages of a size on a NUMA node.
 Pool = tuple[str, int | None]
@@ -157,6 +157,24 @@ def skip_whole_workloads(manifest: Manifest, points: Sequence[Point]) -> None:
         for partner in manifest.running_with(skipped):
             if partner.runnable:
                 partner.limit("skipped", f"it runs together with {skipped.panel}, which cannot run")
+
+
+def replace_lost_baselines(manifest: Manifest) -> None:
+    """Where a baseline cannot run at all, the first of its series becomes that of the others."""
+    for name, experiment in manifest.experiments.items():
+        running = {p.series for p in manifest.points if p.experiment == name and p.runnable}
+        orphans = [
+            (key, series)
+            for key, series in experiment.series.items()
+            if key in running and series.baseline not in (None, *running)
+        ]
+        for (heir, first), *others in grouped(orphans, lambda each: each[1].baseline):
+            if others and not experiment.paired:
+                lost = experiment.series[first.baseline or ""].label
+                experiment.changes.append(f"{lost} cannot run, so the baseline is {first.label}.")
+                first.baseline = None
+                for _, series in others:
+                    series.baseline = heir
 
 
 def wanted_pages(teams: Iterable[Sequence[Point]], resources: Resources) -> dict[Pool, int]:

@@ -56,7 +56,7 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("in the lab").add_argument
     add("--clock", choices=CLOCKS, help="wall (default), or instructions: exact, but not time")
     add("--arch", choices=ARCHES, help="x86_64 (default), or arm64 with an SMMUv3")
-    add("--kernel", help="stock (default), built, or your own kernel image")
+    add("--kernel", help="stock (default), built, stock-16k on arm64, or your own image")
     add("--kernel-modules", metavar="DIR", help="that image's /lib/modules/RELEASE")
     add("--append", metavar="TEXT", help="more for the kernel's command line")
     add("--iommu", choices=IOMMUS, help="default: intel, or what an experiment is about")

@@ -63,6 +63,9 @@ def options(job: Job, experiment: Experiment, metric: Metric) -> Options:
     kinds = [option_kinds.TARGET, option_kinds.RUNNER]
     timed = experiment.exact_latency or metric.column.endswith("_ns")
     found = _without(job, kinds + [option_kinds.REPORTING] * timed)
+    if job.engine in option_kinds.ONE_AT_A_TIME:
+        # fio ignores these for such an engine, and ours would not.
+        found = jobfile.without(found, [name for name in found if name.startswith("iodepth")])
     if (percentiles := metrics.percentile_list([metric])) != metrics.percentile_list([]):
         found["percentile_list"] = percentiles
     return found
@@ -92,6 +95,8 @@ def note_changes(experiment: Experiment, job: Job, used: Options, swept: Sequenc
     batched = [each for each in adapted.values() if jobfile.is_on(each, "map_batch")]
     idle = any(not jobfile.submits_batches(each) for each in batched) and not swept
     notes = ["map_batch has no effect without iodepth_batch_submit"] * idle
+    if not job.engine and jobfile.depth(used) > 1:
+        notes.append("it names no ioengine, and its iodepth holds although fio's own has one I/O")
     for change in (
         *job.corrections,
         *notes,

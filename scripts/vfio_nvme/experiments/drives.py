@@ -116,6 +116,8 @@ class Drives:
             if (bound := Journal(device.address)).exists():
                 self._home[device] = binding.to(home.driver or "", bound.original(device).domain)
         binding.switch(self._home)
+        for device in devices:
+            usage.refuse_self_activating(device)
         self.all = [_drive(device) for device in devices]
         self._dedicated = {key: [self.all[n] for n in found] for key, found in dedicated.items()}
         # The bindings in effect, with the IOMMU domain type that each has.

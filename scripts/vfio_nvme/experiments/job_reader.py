@@ -71,6 +71,11 @@ class _Setting:
         return special or any(kind.fullmatch(self.name) for kind in kinds)
 
 
+def variables(text: str) -> dict[str, str]:
+    """The environment's values for the variables that a job file uses."""
+    return {name: os.environ[name] for name in _VARIABLE.findall(text) if name in os.environ}
+
+
 def _settings(lines: Sequence[Line]) -> Iterator[_Setting]:
     for line in lines:
         # Before anything else, since a variable can hold any option.

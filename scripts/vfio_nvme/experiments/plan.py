@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from ..amounts import amount, time_span
-from ..machine import memory
+from ..machine import memory, state
 from ..machine.journal import Journal
 from ..run import jobfile
 from ..run.manifest import Manifest, Point
@@ -109,6 +109,11 @@ def make(
         budget.fit_memory(manifest, point, have, reserved)
     trials.try_modes_and_limits(batches, points)
     budget.skip_whole_workloads(manifest, points)
+    budget.replace_lost_baselines(manifest)
+    if not drives.dedicated:
+        # The trials have reset the drives, as every measurement will, which undoes some settings.
+        for recorded, drive in zip(machine["drives"], drives.all, strict=True):
+            recorded["state"] = state.describe(drive.device)
     teams = _teams(_schedule(batches, have, reserved, math.inf), points)
     queues = trials.queues_for(batches, teams)
     schedule = _schedule(batches, have, reserved, queues)

@@ -18,6 +18,7 @@ from typing import Any
 
 from .. import files, paths, version
 from ..errors import ToolError, UsageError
+from ..lab import kernel
 from ..machine import pci
 from ..process import say
 from ..run import jobfile, raw
@@ -70,7 +71,7 @@ def _devices(options: argparse.Namespace) -> list[pci.Device]:
 
 
 def _locate_kernel(options: argparse.Namespace) -> None:
-    if options.kernel not in (None, "stock", "built"):
+    if options.kernel not in (None, "stock", "built", *kernel.LARGE_PAGES):
         if not Path(options.kernel).is_file():
             raise UsageError(
                 f"--kernel takes stock, built or an image; {options.kernel} is no file."
@@ -108,6 +109,9 @@ def _new_manifest(options: argparse.Namespace, devices: Sequence[pci.Device]) ->
     settings = catalogue.scales[scale]
     manifest = empty_manifest(options, devices, scale, settings)
     clock = WALL if devices else options.clock
+    if not (clock or options.only or shutil.which("cc")):
+        say("the table of instructions is left out: that clock needs a C compiler. Install gcc.")
+        clock = WALL
     chosen = catalogue.select(options.only or (), everything=options.all, clock=clock)
     for declared in chosen:
         manifest.experiments[declared.id], points = catalogue.resolve(
@@ -226,9 +230,10 @@ def _measure(
         in_lab.measure(directory, manifest, options)
 
 
-def _resuming_command(directory: Path, options: argparse.Namespace) -> str:
+def _resuming_command(directory: Path, options: argparse.Namespace, manifest: Manifest) -> str:
     """The whole command, since a run that is stopped before it has a plan leaves nothing."""
-    words = [sys.argv[0], *options.words]
+    variables = [f"{name}={value}" for name, value in manifest.choices.get("variables", {}).items()]
+    words = [*["env"] * bool(variables), *variables, sys.argv[0], *options.words]
     if not options.out:
         words += ["--out", str(directory)]
     return "sudo " * ("SUDO_USER" in os.environ) + shlex.join(words)
@@ -246,7 +251,10 @@ def _conclude(directory: Path, options: argparse.Namespace, steps: Steps) -> int
         say(f"the results are in {directory}")
     else:
         steps.report(results, directory, options)
-    command, points = _resuming_command(directory, options), results.manifest.points
+    command, points = (
+        _resuming_command(directory, options, results.manifest),
+        results.manifest.points,
+    )
     if failed := {point for point, _ in results.failures}:
         say(f"{len(failed)} point(s) failed. This retries them: {command}")
     elif any(p.runnable and len(results.rounds(p)) < p.rounds for p in points):
@@ -268,14 +276,15 @@ def carry_out(options: argparse.Namespace, steps: Steps) -> int:
             if not options.platform:
                 steps.check_resumed(manifest, options)
                 say(f"resuming {directory}; what it has measured is kept")
+        command = _resuming_command(directory, options, manifest)
         resumable = not options.platform and not options.dry_run
         if resumable:
-            say(f"if this run is stopped, resume it with: {_resuming_command(directory, options)}")
+            say(f"if this run is stopped, resume it with: {command}")
         try:
             _measure(directory, manifest, devices, options)
         except KeyboardInterrupt:
             if resumable:
-                say(f"interrupted. This resumes the run: {_resuming_command(directory, options)}")
+                say(f"interrupted. This resumes the run: {command}")
             raise
         if options.platform:
             return 0

@@ -11,7 +11,7 @@ from ..errors import ToolError, UsageError
 from ..process import run, say
 from . import arm64
 
-_LARGE_PAGES = ("stock-16k", "stock-64k")
+LARGE_PAGES = ("stock-16k", "stock-64k")
 _CONFIG = Path(__file__).with_name("kernel.config")
 _FIRST_WITH_DEVICE_CDEV = (6, 6)
 
@@ -24,13 +24,13 @@ class Kernel:
 
 
 def find(choice: str, modules: Path | None = None, arch: str = "x86_64") -> Kernel:
-    """`choice` is `stock`, `built`, one of _LARGE_PAGES, or the path of a kernel image."""
+    """`choice` is `stock`, `built`, one of LARGE_PAGES, or the path of a kernel image."""
     if arch == "arm64":
         if choice == "built":
             raise UsageError("the built kernel is for x86_64 only. On arm64, use --kernel stock.")
-        if choice == "stock" or choice in _LARGE_PAGES:
+        if choice == "stock" or choice in LARGE_PAGES:
             return _stock(arm64.archive(), "arm64", choice.removeprefix("stock"))
-    elif choice in _LARGE_PAGES:
+    elif choice in LARGE_PAGES:
         raise UsageError(f"--kernel {choice} needs --arch arm64.")
     elif choice == "stock":
         return _stock(apt.Archive(), "amd64") if apt.available() else _running()

@@ -69,7 +69,13 @@ def _is_in_effect(device: Device, wanted: Binding) -> bool:
     return device.driver == wanted.driver and same_domain
 
 
-def refuse_encrypted_memory() -> None:
+def refuse_physical_addresses(device: Device) -> None:
+    """Raise where iommu_mode=none would send the drive to the wrong bytes."""
+    if not device.is_coherent:
+        raise ToolError(
+            f"{device.address} does DMA that the CPU's caches do not see, and the engine needs "
+            "cache-coherent DMA."
+        )
     if (kind := facts.memory_encryption()) != "none":
         remedy = " Boot with mem_encrypt=off." if kind == "sme" else ""
         raise ToolError(
@@ -93,9 +99,9 @@ def switch(wanted: Mapping[Device, Binding]) -> None:
 
 def _switch(wanted: Mapping[Device, Binding]) -> None:
     moving = {device: to for device, to in wanted.items() if not _is_in_effect(device, to)}
-    for binding in moving.values():
+    for device, binding in moving.items():
         if binding.driver == UIO:
-            refuse_encrypted_memory()
+            refuse_physical_addresses(device)
         if binding.driver:
             load(binding.driver)
     for device in moving:

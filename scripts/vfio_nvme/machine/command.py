@@ -90,7 +90,7 @@ def _user_id(name: str) -> int:
 def _check_route(device: pci.Device, options: argparse.Namespace) -> None:
     device.require_present()
     if options.no_iommu or options.vfio_no_iommu:
-        binding.refuse_encrypted_memory()
+        binding.refuse_physical_addresses(device)
     if options.vfio_no_iommu and device.has_iommu:
         raise UsageError(f"{device.address} is behind an IOMMU. Use --no-iommu.")
     if not (device.has_iommu or options.no_iommu or options.vfio_no_iommu):

@@ -64,7 +64,7 @@ def _modules(devices: Sequence[Device]) -> Iterator[Check]:
         )
 
 
-def _group(device: Device) -> Check:
+def group(device: Device) -> Check:
     blockers = binding.blockers(device)
     others = ", ".join(f"{other.address} ({other.driver})" for other in blockers)
     detail = f"group {device.group} " + (f"also holds {others}" if blockers else "is viable")
@@ -106,13 +106,13 @@ def _device(device: Device) -> Iterator[Check]:
         untranslated = device.domain in (None, "identity")
         detail = f"the IOMMU domain is {device.domain or 'absent'}"
         yield _check(f"{name} domain", untranslated, detail, _tool("bind", name, "--no-iommu"))
-        mounted = " hugetlbfs " in (sysfs.read(sysfs.path("/proc/mounts")) or "")
-        fix = "sudo mkdir -p /dev/hugepages && sudo mount -t hugetlbfs none /dev/hugepages"
-        yield _check("hugetlbfs", mounted, "mounted" if mounted else "not mounted", fix)
+        mounted = memory.is_mounted("2m")
+        detail = f"{'mounted' if mounted else 'not mounted'} with pages of 2 MiB"
+        yield _check("hugetlbfs", mounted, detail, memory.mount_command("2m"))
         detail = "physical addresses are for root only"
         yield _check(f"{name} permissions", os.geteuid() == 0, detail, "sudo fio JOBFILE")
     elif device.has_iommu:
-        yield _group(device)
+        yield group(device)
     if device.driver == binding.VFIO:
         closed = [str(n) for n in device.vfio_nodes() if not os.access(n, os.R_OK | os.W_OK)]
         detail = f"cannot open {', '.join(closed)}" if closed else "its VFIO nodes can be opened"

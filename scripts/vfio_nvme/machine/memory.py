@@ -8,7 +8,7 @@ from . import sysfs
 from .journal import Journal
 
 MIB, GIB = 1 << 20, 1 << 30
-PAGE_BYTES = {"4k": 4096, "2m": 2 * MIB, "1g": GIB}
+PAGE_BYTES = {"4k": 4096, "2m": 2 * MIB, "32m": 32 * MIB, "512m": 512 * MIB, "1g": GIB}
 _CAP_IPC_LOCK = 14
 
 
@@ -24,6 +24,16 @@ def pool_directory(page: str, node: int | None = None) -> Path:
 
 def free_pages(page: str, node: int | None = None) -> int:
     return sysfs.number(pool_directory(page, node) / "free_hugepages")
+
+
+def is_mounted(page: str) -> bool:
+    """Whether there is a hugetlbfs with such pages, as iommu_mode=none needs."""
+    return any(os.statvfs(at).f_bsize == PAGE_BYTES[page] for at in sysfs.mount_points("hugetlbfs"))
+
+
+def mount_command(page: str) -> str:
+    place = f"/dev/hugepages{page.upper()}"
+    return f"sudo mkdir -p {place} && sudo mount -t hugetlbfs -o pagesize={page} none {place}"
 
 
 def available_bytes() -> int:

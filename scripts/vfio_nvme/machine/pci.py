@@ -139,6 +139,14 @@ class Device:
         names = [parent.name for parent in self.directory.resolve().parents]
         return [Device(name) for name in names if re.fullmatch(r"\w+:\w\w:\w\w\.\d", name)]
 
+    @property
+    def is_coherent(self) -> bool:
+        """Whether its DMA is cache-coherent. Only boards with a device tree are in doubt."""
+        links = [parent / "of_node" for parent in self.directory.resolve().parents]
+        nodes = [link.resolve() for link in links if link.is_symlink()]
+        places = [place for node in nodes for place in (node, *node.parents)]
+        return not nodes or any((place / "dma-coherent").exists() for place in places)
+
     def config(self) -> config_space.ConfigSpace:
         return config_space.ConfigSpace(self.directory)
 

@@ -16,6 +16,12 @@ from .pci import Device
 # udev opens every new node for a moment.
 _PATIENCE_SECONDS = 2
 _BLKID_FOUND_NOTHING = 2
+# By blkid's TYPE: the udev rules that activate such a volume as soon as its disk appears.
+_ACTIVATING_RULES = {
+    "LVM2_member": "69-*lvm*.rules",
+    "linux_raid_member": "*md-raid-assembly.rules",
+    "bcache": "*bcache.rules",
+}
 
 
 def _block_names(device: Device) -> list[str]:
@@ -136,3 +142,28 @@ def contents(device: Device) -> list[str]:
     """The partition tables and file systems on its namespaces, as phrases."""
     found = [(namespace.node, _signature(namespace.node)) for namespace in nvme.namespaces(device)]
     return [f"{node} has {signature}" for node, signature in found if signature]
+
+
+def _active_rule(pattern: str) -> str | None:
+    """A file of the same name that leads to /dev/null switches a rule off."""
+    for rule in sysfs.path("/lib/udev/rules.d").glob(pattern):
+        masks = (sysfs.path(f"/{top}/udev/rules.d/{rule.name}") for top in ("etc", "run"))
+        if not any(sysfs.link_name(mask) == "null" for mask in masks):
+            return rule.name
+    return None
+
+
+def refuse_self_activating(device: Device) -> None:
+    """Each time that the kernel's driver gets the drive back, udev would put it to use."""
+    running = sysfs.path("/run/udev/control").exists()
+    rules = {kind: _active_rule(pattern) for kind, pattern in _ACTIVATING_RULES.items()}
+    for name in _block_names(device) if running and any(rules.values()) else ():
+        signature = _signature(sysfs.path("/dev") / name) or ""
+        for kind, rule in rules.items():
+            if rule and f"({kind})" in signature:
+                raise ToolError(
+                    f"/dev/{name} on {device.address} is a volume ({kind}) that udev would "
+                    "activate in mid-run. Use a drive without one, or switch that rule off until "
+                    "the next boot: sudo mkdir -p /run/udev/rules.d && "
+                    f"sudo ln -s /dev/null /run/udev/rules.d/{rule}"
+                )
