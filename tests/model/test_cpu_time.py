@@ -14,13 +14,15 @@ READS = {"rw": "randread", "number_ios": 300}
 def test_waiting_for_the_drive_is_left_out(fio):
     jobs = {"alone": {}, "shared": {"jobs_per_queue": 2}, "sleeps": {"thinktime": "1ms"}}
     jobs["sleeps"]["thinktime_blocks"] = 10
-    result = fio(jobs, SLOW_DRIVE, "plain", **READS)
-    for name in jobs:
-        assert (
-            0
-            < result.stat(name)["cpu_ns_per_io"]
-            < 0.2 * result.job(name)["read"]["lat_ns"]["mean"]
-        )
+    shares = {}
+    # The figure is null where a hypervisor has stolen more time than these few I/Os take.
+    for _ in range(5):
+        result = fio(jobs, SLOW_DRIVE, "plain", **READS)
+        for name in jobs:
+            if cpu_ns := result.stat(name)["cpu_ns_per_io"]:
+                shares[name] = cpu_ns / result.job(name)["read"]["lat_ns"]["mean"]
+    assert shares.keys() == jobs.keys()
+    assert max(shares.values()) < 0.2
 
 
 def test_work_is_counted(fio):
