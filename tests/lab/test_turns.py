@@ -22,7 +22,7 @@ CONTESTANTS = {
 @pytest.fixture(scope="module")
 def guest():
     controller = Controller((Namespace(backing="null"),))
-    with boot(clock="instructions", cpus=1, controllers=(controller,) * 2) as guest:
+    with boot(kernel="stock", clock="instructions", cpus=1, controllers=(controller,) * 2) as guest:
         bind_for_every_mode(guest)
         yield guest
 

@@ -9,7 +9,7 @@ import pytest
 from synthetic import plan, tool
 from vfio_nvme import paths
 from vfio_nvme.errors import ToolError, UsageError
-from vfio_nvme.experiments import budget, checks, job_reader, sweeps, trials
+from vfio_nvme.experiments import budget, checks, footprints, job_reader, sweeps, trials
 from vfio_nvme.experiments.declarations import SCALES, Catalogue
 from vfio_nvme.experiments.schedule import Schedule
 from vfio_nvme.run import jobfile
@@ -152,7 +152,9 @@ def test_a_point_that_does_not_fit_says_why(key, changes, kind, reason):
     assert reason in limits[kind]
 
 
-def test_with_larger_base_pages_only_the_series_about_page_sizes_are_lost():
+def test_with_larger_base_pages_only_the_series_about_page_sizes_are_lost(monkeypatch):
+    # The engine would answer for this machine's pages.
+    monkeypatch.setattr(footprints, "of", lambda _: footprints.Footprint())
     pages = {}
 
     def try_out(trials):

@@ -11,11 +11,12 @@ import pytest
 
 from synthetic import plan
 from vfio_nvme.experiments import batch_jobs, in_lab, refinement
+from vfio_nvme.experiments.batch import BatchRunner
 from vfio_nvme.experiments.drives import Drive
 from vfio_nvme.experiments.fio import JobError
 from vfio_nvme.experiments.runner import Limits, OutOfTimeError, Runner
-from vfio_nvme.experiments.schedule import Schedule, points_of, reads
-from vfio_nvme.run import jobfile, rounds
+from vfio_nvme.experiments.schedule import Group, Schedule, points_of, reads
+from vfio_nvme.run import jobfile, raw, rounds
 from vfio_nvme.run.metrics import METRICS
 from vfio_nvme.run.results import Run, Sample
 
@@ -176,6 +177,18 @@ def test_a_failing_point_is_singled_out_and_the_others_still_take_turns(tmp_path
     assert Counter(machine.counts().values()) == {5: 8, 0: 1}
     assert not any(point.limits for point in machine.manifest.points)
     assert any(g.turns and g.round == 4 and "control" in names(g) for g in machine.groups())
+
+
+def test_a_failure_that_is_kept_is_still_a_failure_of_the_job_alone(tmp_path, monkeypatch):
+    def fails(*_):
+        raise JobError("broken")
+
+    monkeypatch.setattr(BatchRunner, "_run", fails)
+    manifest = plan("5.1")
+    batches = BatchRunner(tmp_path, manifest, "host", None, tmp_path)
+    with pytest.raises(JobError, match="broken"):
+        batches.measure([Group((manifest.points[0],), 0)], keep_failure=True)
+    assert list(raw.load(tmp_path, manifest).failures.values()) == ["broken"]
 
 
 def test_a_job_that_cannot_take_turns_is_measured_without_and_says_so(tmp_path):

@@ -169,7 +169,8 @@ class BatchRunner:
         try:
             yield scratch
         except JobError:
-            if shutil.disk_usage(scratch).free < MIB:
+            # A failure that was kept has taken the directory with it.
+            if scratch.exists() and shutil.disk_usage(scratch).free < MIB:
                 largest = max(scratch.iterdir(), key=lambda file: file.stat().st_size)
                 raise ToolError(f"cannot write {largest}: No space left on device.") from None
             raise

@@ -143,6 +143,9 @@ def fit(manifest: Manifest, point: Point, resources: Resources) -> None:
     if one_size and jobfile.block_bytes(point.options) < resources.block_bytes:
         point.limit("reduced", f"the drive's smallest block is {resources.block_bytes} B")
         point.options = point.options | {"bs": str(resources.block_bytes)}
+    if refusal := footprints.of(point.options).refusal:
+        point.limit("skipped", refusal)
+        return
     threads = sum(each.threads for each in manifest.running_with(point))
     if threads > resources.cpus:
         point.limit("oversubscribed", f"{threads} threads on {resources.cpus} CPU(s)")

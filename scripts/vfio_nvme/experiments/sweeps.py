@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from ..errors import UsageError
 from ..machine import binding, memory
 from ..run import jobfile
-from ..run.jobfile import Options
 from ..run.manifest import Experiment, Manifest, Panel, Point, Series
 from . import adapting, footprints, job_reader, option_kinds
 from .declaration_files import Declaration
@@ -106,16 +105,12 @@ def _has_direction(point: Point, direction: str) -> bool:
     return jobfile.writes(point.options) or direction not in ("write", "trim")
 
 
-def _on_any_kernel(point: Point) -> Options:
-    """A page size that this kernel lacks is no error in a declaration. Its series is skipped."""
-    return jobfile.without(point.options, ["dma_page_size"] * (memory.base_page() != "4k"))
-
-
 def _require_runnable(
     declared: Declaration, experiment: Experiment, found: Sequence[Point]
 ) -> None:
-    for point in found:
-        if refusal := footprints.of(_on_any_kernel(point)).refusal:
+    # With larger pages the engine also refuses what is sound elsewhere. Planning skips such points.
+    for point in found if memory.base_page() == "4k" else ():
+        if refusal := footprints.of(point.options).refusal:
             why = f"the job [{point.panel}] cannot run in the series {point.series}"
             if point.x is None:
                 raise declared.wrong("job", f"{why}: {refusal}")
@@ -128,7 +123,7 @@ def _require_runnable(
 
 def require_runnable(manifest: Manifest, declarations: Sequence[Declaration]) -> None:
     """Refuse what would fail on any drive."""
-    footprints.learn(map(_on_any_kernel, manifest.points))
+    footprints.learn(point.options for point in manifest.points)
     for declared in declarations:
         found = [point for point in manifest.points if point.experiment == declared.id]
         _require_runnable(declared, manifest.experiments[declared.id], found)
