@@ -1,6 +1,7 @@
 """Inspecting a machine, against a made-up /sys, /proc and /dev."""
 
 import json
+import shutil
 import struct
 
 import pytest
@@ -237,6 +238,20 @@ def test_a_volume_that_udev_would_activate_is_refused_until_its_rule_is_off(tree
         usage.refuse_self_activating(DRIVE)
     tree.link("run/udev/rules.d/64-md-raid-assembly.rules", "dev/null")
     usage.refuse_self_activating(DRIVE)
+
+
+def test_a_drive_that_has_gone_is_the_cause_whatever_failed_first(capsys, tree, monkeypatch):
+    def run():
+        with journal.restoring("test") as record:
+            record.remember_binding(DRIVE)
+            shutil.rmtree(tree.root / HOME)
+            raise ToolError("it has lost its namespace")
+
+    monkeypatch.setattr("os.geteuid", lambda: 0)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    with pytest.raises(ToolError, match="has gone from the PCI bus"):
+        run()
+    assert "has gone" not in capsys.readouterr().err
 
 
 def test_check_names_a_shared_group_before_it_changes_anything(capsys, tree, monkeypatch):

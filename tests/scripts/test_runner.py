@@ -206,6 +206,13 @@ def test_contestants_that_do_not_fit_together_form_several_groups():
     assert [(len(g.points), g.turns) for g in groups] == [(2, True), (2, True), (1, False)]
 
 
+def test_the_control_stays_with_its_original_when_one_contestant_has_to_go():
+    manifest = plan("5.1")
+    cell = Schedule(manifest).cells(manifest.points)[0]
+    groups = Schedule(manifest, True, lambda points: len(points) <= 4).groups(cell, 0)
+    assert list(map(names, groups)) == [{"none", "static", "control", "strict"}, {"lazy"}]
+
+
 def test_a_long_job_gets_a_fio_process_to_itself_in_the_lab():
     manifest = plan("5.1", scale="full")
     schedule = Schedule(manifest, True, seconds=lambda group: 60)

@@ -95,8 +95,16 @@ class Schedule:
 
     def _teams(self, points: Sequence[Point]) -> list[list[Point]]:
         """As few sets of contestants as the machine has room for."""
+        series = self.manifest.experiments[points[0].experiment].series
+        names = list(series)
+
+        def place(point: Point) -> int:
+            """A control that ran apart from its original would measure that difference."""
+            own = series[point.series]
+            return names.index(own.baseline if own.control and own.baseline else point.series)
+
         teams: list[list[Point]] = []
-        for point in points:
+        for point in sorted(points, key=place):
             roomy = (t for t in teams if self.fits(with_reference(self.manifest, [*t, point])))
             team = next(roomy, None)
             if team is None:

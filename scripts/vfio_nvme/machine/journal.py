@@ -88,11 +88,10 @@ class Journal:
         self._file.unlink(missing_ok=True)
         self._state = {kind: {} for kind in _KINDS}
 
-    def restore(self, known: str = "") -> list[Device]:
+    def restore(self, *, names_gone: bool = True) -> list[Device]:
         """Undo as much as can be. The journal stays until all of it has worked.
 
         Return the drives that have gone. Those need nothing: they come back as new devices.
-        Each is reported, unless the message that the user is about to see, `known`, does that.
         """
         with uninterrupted():
             devices = [Device(address) for address in self._state["bindings"]]
@@ -100,7 +99,7 @@ class Journal:
             gone = [device for device in devices if device.is_gone]
             for device in gone:
                 leftovers.release(device)
-                if f"{device.address} has gone" not in known:
+                if names_gone or problems:
                     say(device.gone_message())
             for file, value in self._state["settings"].items():
                 try:
@@ -147,14 +146,18 @@ def restoring(action: str) -> Iterator[Journal]:
         for number in (signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, signal.default_int_handler)
-        failure = ""
         try:
             yield record
-        except ToolError as error:
-            failure = str(error)
+        except (ToolError, OSError) as error:
+            # A drive that is on its way out fails in other ways before it is seen to have gone.
+            for device in record.restore(names_gone=False):
+                if f"{device.address} has gone" not in str(error):
+                    raise DriveGoneError(device.gone_message()) from None
             raise
-        finally:
-            record.restore(failure)
+        except BaseException:
+            record.restore()
+            raise
+        record.restore()
 
 
 def give(device: Device, user_id: int) -> None:
