@@ -44,6 +44,15 @@ def test_a_small_difference_that_is_certain_is_not_the_same():
     assert kinds(measured(simulated.manifest(), 0.001, {"static": 1.02}))["static"] == "worse"
 
 
+def test_the_scatter_of_far_slower_series_does_not_blur_a_precise_comparison():
+    g, far = random.Random(0), ("strict", "lazy", "bounce")
+    run = simulated.run(
+        simulated.manifest(rounds=8, controls=1),
+        lambda p, _: g.gauss(1, 0.2) if p.series in far else g.gauss(0, 0.01),
+    )
+    assert kinds(run)["static"] == "same"
+
+
 def test_more_throughput_is_better():
     run = measured(simulated.manifest(), 0.01)
     for sample in run.samples:

@@ -31,9 +31,13 @@ _WIDEST_MARGIN_PERCENT = 10.0
 # Rounds can agree by luck, above all on a machine with two speeds. So no verdict takes their
 # variance to be less than this share of what is usual in the experiment.
 _LEAST_VARIANCE = 0.25
+# As a logarithm. Series that differ by more have other bottlenecks, so their ratio scatters more.
+_SMALL_DIFFERENCE = 0.25
 _USUAL_ROUNDS, _MOST_ROUNDS = 5, 4095
 
 _Key = tuple[str, str, str]
+# The comparisons of an experiment and a metric: only those with a small difference, or all.
+_Group = tuple[str, str, bool]
 
 
 @dataclass(frozen=True)
@@ -71,8 +75,9 @@ class _Measured:
         return self.point.key, self.baseline.key, self.metric.column
 
     @property
-    def group(self) -> tuple[str, str]:
-        return self.point.experiment, self.metric.column
+    def group(self) -> _Group:
+        small = abs(self.rounds.mean) < _SMALL_DIFFERENCE
+        return self.point.experiment, self.metric.column, small
 
 
 def _holm(chances: Mapping[_Key, float], weights: Mapping[_Key, float]) -> dict[_Key, float]:
@@ -101,10 +106,10 @@ class Judgement:
                 noise = self._noise(each, each.rounds.noise)
                 errors[self._clock(each)].append((each.rounds.mean, noise))
         self._controls = {clock: control.assess(found) for clock, found in errors.items()}
-        variances: dict[tuple[str, str], list[float]] = {}
+        variances: dict[_Group, list[float]] = {}
         for each in (*members.values(), *controls):
-            if each.rounds.count > 1:
-                variances.setdefault(each.group, []).append(each.rounds.variance)
+            for group in {each.group, (*each.group[:2], False)} if each.rounds.count > 1 else ():
+                variances.setdefault(group, []).append(each.rounds.variance)
         self._least = {group: _LEAST_VARIANCE * median(v) for group, v in variances.items()}
         timed = (each for each in (*members.values(), *controls) if self._clock(each) == WALL)
         self._usual = UsualScatter.of([each.rounds for each in timed])
