@@ -233,6 +233,19 @@ def test_refinement_brackets_the_step_to_one_command(tmp_path, size):
     assert all(point.stage == 0 for point in machine.run.points("iotlb", "sixteen", "none"))
 
 
+def test_a_step_that_only_the_added_rounds_show_is_refined_too(tmp_path):
+    noise, calls = noisy({}, usual=0.01), Counter()
+
+    def latency(point):
+        calls[point.key] += 1
+        misses = int(point.options["dma_aliases"]) > 1010
+        disturbed = point.stage == 0 and calls[point.key] in (2, 4) and point.x > 64
+        return noise(point) * (1.15 if misses else 1) * (1.4 if disturbed else 1)
+
+    machine = Machine(tmp_path, replace(plan("iotlb"), refinements=2), latency).work(True)
+    assert {1008, 1024} <= {p.x for p in machine.run.points("iotlb", "sixteen", "static-4k")}
+
+
 def test_a_flat_probe_is_seldom_refined_and_both_levels_of_a_cache_are():
     generator = random.Random(1)
 

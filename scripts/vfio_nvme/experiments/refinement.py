@@ -62,7 +62,10 @@ def values_around(low: int, high: int, granule: int) -> list[int]:
 
 
 def new_points(run: Run, points: Sequence[Point], stage: int) -> Iterator[Point]:
+    """For each probe that has none of this stage yet."""
     for probe in probes(run.manifest, points):
+        if any(point.stage >= stage for point in probe):
+            continue
         model, experiment = probe[0], run.manifest.experiments[probe[0].experiment]
         granule = jobfile.pages_per_io(model.options) if experiment.sweep == "translations" else 1
         medians, taken = run.paired_medians(probe), {point.x for point in probe}

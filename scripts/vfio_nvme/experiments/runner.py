@@ -178,8 +178,8 @@ class Runner:
         probes = {(p.experiment, p.panel) for p in points}
         for stage in range(1, self._manifest.refinements + 1):
             ours = [p for p in self._points() if (p.experiment, p.panel) in probes]
-            if all(point.stage < stage for point in ours):
-                self._manifest.points += refinement.new_points(self._run, ours, stage)
+            if added := list(refinement.new_points(self._run, ours, stage)):
+                self._manifest.points += added
                 self._manifest.save(self._batches.directory)
             points = [p for p in self._points() if (p.experiment, p.panel) in probes]
             self._require(self._schedule.timed([p for p in points if p.stage == stage]))
@@ -247,7 +247,11 @@ class Runner:
             points = self._refine(phase)
             self._retry_added_rounds(points)
             self._require(self._schedule.counting(points))
-            self._sharpen(points, len(phase) / sum(map(len, phases[index:])))
+            share = len(phase) / sum(map(len, phases[index:]))
+            self._sharpen(points, share)
+            # On a noisy machine, only the added rounds may show where a step is.
+            if len(refined := self._refine(points)) > len(points):
+                self._sharpen(refined, share)
         if loose := sum(precision.is_loose(self._run, point) for point in self._points()):
             say(
                 f"{loose} comparison(s) are less precise than was aimed for. Resuming the run "
