@@ -29,7 +29,7 @@ def _as_installed(line: str, home: str) -> str:
             (r"jobs/|results/published\.json", home.replace("\\", r"\\") + r"/\g<0>"),
         ):
             line = re.sub(_START + f"(?:{old})", new, line)
-    return re.sub(_START + "(?=(scripts|tests)/)", "CHECKOUT/", line)
+    return re.sub(_START + "(?=(scripts|tests|jobs)/)", "CHECKOUT/", line)
 
 
 def _install_page(page: Path, home: str) -> tuple[str, list[Path]]:
