@@ -4,6 +4,7 @@ import json
 import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
+from functools import cache
 from pathlib import Path
 
 from ..errors import ToolError
@@ -34,13 +35,15 @@ _Key = tuple[tuple[str, str], ...]
 _known: dict[_Key, Footprint] = {}
 
 
-def _key(options: Options) -> _Key:
+# A plan asks this about the same few names many thousands of times, which is slow in the lab.
+@cache
+def _matters(name: str) -> bool:
     kinds = (option_kinds.OUTSIDE, option_kinds.PLACEMENT, option_kinds.TARGET)
-    return tuple(
-        (name, value)
-        for name, value in options.items()
-        if name not in _IRRELEVANT and not any(kind.fullmatch(name) for kind in kinds)
-    )
+    return name not in _IRRELEVANT and not any(kind.fullmatch(name) for kind in kinds)
+
+
+def _key(options: Options) -> _Key:
+    return tuple((name, value) for name, value in options.items() if _matters(name))
 
 
 def _footprint(line: str) -> Footprint:
