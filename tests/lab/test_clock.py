@@ -32,6 +32,15 @@ def test_two_boots_agree():
     assert latencies() == pytest.approx(latencies(), rel=0.005)
 
 
+def test_a_large_copy_takes_no_more_instructions_for_each_byte_than_a_small_one():
+    drive = Controller((Namespace(backing="null"),))
+    jobs = {size: {"bs": size} for size in ("4k", "64k")}
+    with boot(clock="instructions", controllers=(drive,)) as guest:
+        run = fio(guest, jobs, iommu_mode="bounce", **READS | {"number_ios": 200})
+    small, large = (run.job(size)["read"]["lat_ns"]["mean"] for size in jobs)
+    assert small < large < 16 * small
+
+
 def test_a_probe_with_jitter_is_refused():
     def probe(*means):
         reads = [{"clat_ns": {"mean": mean, "percentile": {"50.000000": 9792}}} for mean in means]

@@ -42,6 +42,13 @@ def _unpacked(module: Path) -> bytes:
     return gzip.decompress(data) if module.suffix == ".gz" else data
 
 
+def _copy_tuning(spec: GuestSpec) -> dict[str, str]:
+    """glibc copies large blocks with `rep movsb`, which QEMU emulates and counts byte by byte."""
+    if spec.arch != "x86_64" or spec.accelerator == "kvm":
+        return {}
+    return {"GLIBC_TUNABLES": "glibc.cpu.x86_rep_movsb_threshold=0x7fffffff"}
+
+
 def _settings(spec: GuestSpec) -> str:
     exported = {
         "HOME": "/tmp",
@@ -51,6 +58,7 @@ def _settings(spec: GuestSpec) -> str:
         "DEVICES": " ".join(spec.addresses()),
         "VFIO_NVME_LAB": spec.accelerator,
         "VFIO_NVME_LAB_CLOCK": spec.clock,
+        **_copy_tuning(spec),
         **spec.environment,
     }
     exported["PATH"] += ":/run/lab/bin"
