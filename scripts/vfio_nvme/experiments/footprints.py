@@ -4,7 +4,6 @@ import json
 import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
-from functools import cache
 from pathlib import Path
 
 from ..errors import ToolError
@@ -35,15 +34,12 @@ _Key = tuple[tuple[str, str], ...]
 _known: dict[_Key, Footprint] = {}
 
 
-# A plan asks this about the same few names many thousands of times, which is slow in the lab.
-@cache
-def _matters(name: str) -> bool:
-    kinds = (option_kinds.OUTSIDE, option_kinds.PLACEMENT, option_kinds.TARGET)
-    return name not in _IRRELEVANT and not any(kind.fullmatch(name) for kind in kinds)
-
-
 def _key(options: Options) -> _Key:
-    return tuple((name, value) for name, value in options.items() if _matters(name))
+    return tuple(
+        (name, value)
+        for name, value in options.items()
+        if name not in _IRRELEVANT and not option_kinds.concerns_the_machine(name)
+    )
 
 
 def _footprint(line: str) -> Footprint:

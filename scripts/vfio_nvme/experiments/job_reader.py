@@ -66,9 +66,8 @@ class _Setting:
 
     @property
     def withheld(self) -> bool:
-        kinds = (option_kinds.TARGET, option_kinds.OUTSIDE, option_kinds.PLACEMENT)
         special = self.name in _LABELS or option_kinds.names_a_file(self.name, self.value or "")
-        return special or any(kind.fullmatch(self.name) for kind in kinds)
+        return special or option_kinds.concerns_the_machine(self.name)
 
 
 def variables(text: str) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """Which of fio's engines and options need special care in a user's job."""
 
 import re
+from functools import cache
 
 from ..run.jobfile import ENGINE
 
@@ -46,6 +47,12 @@ def engine_name(value: str) -> str:
     if re.search(rf"(^|[:/])(lib)?(fio-)?{ENGINE}(\.so)?$", value):
         return ENGINE
     return "libaio" if value in ("aio", "linuxaio") else value
+
+
+# A plan asks this about the same few names many thousands of times, which is slow in the lab.
+@cache
+def concerns_the_machine(name: str) -> bool:
+    return any(kind.fullmatch(name) for kind in (TARGET, OUTSIDE, PLACEMENT))
 
 
 def names_a_file(name: str, value: str) -> bool:
